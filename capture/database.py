@@ -1,8 +1,10 @@
-"""Connecting to the database, and what it means for it to be away."""
+"""Connecting to the database, running hand-written SQL on it, and what it means for it to be away."""
 
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
-from django.db import InterfaceError, OperationalError
+import psycopg
+from django.db import InterfaceError, OperationalError, connection
 
 OUTAGES = (OperationalError, InterfaceError)
 
@@ -12,7 +14,25 @@ def describe_outage(error: Exception) -> str:
     return f"Capture cannot use its database ({cause})."
 
 
+def keeping_plans() -> AbstractContextManager[None]:
+    """For SQL that runs so often that PostgreSQL should not plan it each time. Pages need a plan for their values."""
+    return connection.execute_wrapper(_bind_on_server) if connection.vendor == "postgresql" else nullcontext()
+
+
+def _bind_on_server(execute: Any, sql: str, parameters: Any, many: bool, context: dict[str, Any]) -> Any:
+    # psycopg prepares nothing that goes through Django's own kind of cursor.
+    context["cursor"].cursor = psycopg.Cursor(context["connection"].connection)
+    return execute(sql, parameters, many, context)
+
+
+def run_prepared(sql: str, parameters: Any = None) -> list[Any]:
+    with keeping_plans(), connection.cursor() as cursor:
+        cursor.execute(sql, parameters)
+        return list(cursor.fetchall()) if cursor.description else []
+
+
 def prepare_connection(connection: Any, **kwargs: Any) -> None:
     if connection.vendor == "postgresql":
         # Compiling a query takes longer than any of Capture's takes to run.
         connection.connection.execute("SET jit = off")
+        connection.connection.prepare_threshold = 1

@@ -5,10 +5,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 
-from django.db import connection, transaction
+from django.db import transaction
 from django.shortcuts import get_object_or_404
 from django.utils import timezone
 
+from capture.database import run_prepared
 from capture.exceptions import Conflict
 from capture.ids import new_id
 from capture.indexes import one_of
@@ -48,9 +49,7 @@ class _Terms:
 
     @classmethod
     def of(cls, environment_id: int) -> "_Terms":
-        with connection.cursor() as cursor:
-            cursor.execute(_TERMS, [environment_id])
-            revision, project_id, monthly_limit = cursor.fetchone()
+        [(revision, project_id, monthly_limit)] = run_prepared(_TERMS, [environment_id])
         return cls(routing.table_for(environment_id, revision), project_id, monthly_limit)
 
     def deliveries_for(self, message: Message) -> list[Delivery]:

@@ -5,11 +5,11 @@ from datetime import date, timedelta
 from typing import Any
 
 from django.conf import settings
-from django.db import connection
 from django.db.models import OuterRef, QuerySet, Subquery, Sum
 from django.db.models.functions import Coalesce
 from django.utils import timezone
 
+from capture.database import run_prepared
 from capture.exceptions import LimitReached
 from capture.ids import first_id
 from capture.models import Project
@@ -49,8 +49,7 @@ def count_messages(project_id: int, limit: int | None, count: int) -> None:
                 "The count starts again on the first of the month (UTC), or an operator can raise the limit.",
                 "monthly_limit",
             )
-    with connection.cursor() as cursor:
-        cursor.execute(_ADD, [project_id, this_month().isoformat(), random.randrange(_PARTS), count])  # noqa: S311
+    run_prepared(_ADD, [project_id, this_month().isoformat(), random.randrange(_PARTS), count])  # noqa: S311
 
 
 def check_test_send(environment_id: int) -> None:

@@ -8,6 +8,7 @@ from rest_framework.authentication import BaseAuthentication
 from rest_framework.exceptions import AuthenticationFailed
 from rest_framework.request import Request
 
+from capture.database import run_prepared
 from capture.models import ApiKey, Environment, User
 
 M = TypeVar("M", bound=Model)
@@ -33,13 +34,11 @@ class KeyAuthentication(BaseAuthentication):
         if scheme.lower() != "bearer":
             raise AuthenticationFailed("Send the key as `Authorization: Bearer KEY`.")
         now = timezone.now()
-        with connection.cursor() as cursor:
-            lately = connection.ops.adapt_datetimefield_value(now - LAST_USE_PRECISION)
-            cursor.execute(_USABLE_KEY, [lately, ApiKey.digest_of(token.strip())])
-            row = cursor.fetchone()
-        if row is None:
+        lately = connection.ops.adapt_datetimefield_value(now - LAST_USE_PRECISION)
+        found = run_prepared(_USABLE_KEY, [lately, ApiKey.digest_of(token.strip())])
+        if not found:
             raise AuthenticationFailed("This API key is unknown or revoked, or its user is inactive.")
-        pk, name, user_id, environment_id, is_superuser, username, was_used_lately = row
+        [(pk, name, user_id, environment_id, is_superuser, username, was_used_lately)] = found
         if not was_used_lately:
             ApiKey.objects.filter(pk=pk).update(last_used_at=now)
         # Any other field is loaded when it is first read.

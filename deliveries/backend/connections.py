@@ -1,19 +1,12 @@
 """Which database this is, and how a process behaves on its connection."""
 
 import time
-from typing import Any
 
 from django.db import connection
 
 
 def is_postgresql() -> bool:
     return connection.vendor == "postgresql"
-
-
-def fetch_all(sql: str, parameters: Any = None) -> list[Any]:
-    with connection.cursor() as cursor:
-        cursor.execute(sql, parameters)
-        return list(cursor.fetchall())
 
 
 def prepare_drain_connection() -> None:
@@ -23,6 +16,13 @@ def prepare_drain_connection() -> None:
             cursor.execute("SET idle_in_transaction_session_timeout = '10s'")
             # A queue's statistics are always stale, and only a plain index scan clears dead entries as it passes them.
             cursor.execute("SET enable_bitmapscan = off; SET enable_seqscan = off")
+
+
+def forget_plans() -> None:
+    """A plan that was kept from when the queue was nearly empty would read all of it after a burst."""
+    if is_postgresql():
+        with connection.cursor() as cursor:
+            cursor.execute("DISCARD PLANS")
 
 
 def leave_gap(write_seconds: float) -> None:

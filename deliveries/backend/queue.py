@@ -5,7 +5,8 @@ from datetime import datetime
 
 from django.db import connection
 
-from deliveries.backend.connections import fetch_all, is_postgresql
+from capture.database import run_prepared
+from deliveries.backend.connections import is_postgresql
 from deliveries.models import Priority
 
 _DUE_ON_POSTGRESQL = """
@@ -27,7 +28,7 @@ _DUE_ON_SQLITE = """
 
 def endpoints_with_due_work(now: datetime) -> list[str]:
     """Steps through the queue's index from one endpoint to the next, so a backlog's size costs nothing."""
-    found = fetch_all(
+    found = run_prepared(
         """
         WITH RECURSIVE waiting (id) AS (
             SELECT min(endpoint_id) FROM deliveries_delivery WHERE status = 'pending'
@@ -52,16 +53,16 @@ def endpoints_with_due_work(now: datetime) -> list[str]:
 
 def leases_by_endpoint() -> dict[str, int]:
     sql = "SELECT endpoint_id, count(*) FROM deliveries_delivery WHERE leased_until IS NOT NULL GROUP BY endpoint_id"
-    return dict(fetch_all(sql))
+    return dict(run_prepared(sql))
 
 
 def lock_due_deliveries(shares: Mapping[str, tuple[int, Priority]], now: datetime) -> dict[str, str]:
     """For each endpoint, up to so many due deliveries of that priority or a more urgent one, each with its endpoint."""
     if is_postgresql():
         sizes, priorities = [size for size, _ in shares.values()], [int(last) for _, last in shares.values()]
-        return dict(fetch_all(_DUE_ON_POSTGRESQL, [list(shares), sizes, priorities, now]))
+        return dict(run_prepared(_DUE_ON_POSTGRESQL, [list(shares), sizes, priorities, now]))
     moment = connection.ops.adapt_datetimefield_value(now)
     due: dict[str, str] = {}
     for endpoint_id, (size, last) in shares.items():
-        due |= dict(fetch_all(_DUE_ON_SQLITE, [endpoint_id, int(last), int(last), moment, size]))
+        due |= dict(run_prepared(_DUE_ON_SQLITE, [endpoint_id, int(last), int(last), moment, size]))
     return due

@@ -193,5 +193,10 @@ class Lane(models.Model):
     succeeded_attempts = models.BigIntegerField(default=0)
     failed_attempts = models.BigIntegerField(default=0)
 
+    # The endpoint's limits, which a lane has once a worker has locked it.
+    paused: bool
+    max_in_flight: int
+    rate_per_second: float | None
+
     def __str__(self) -> str:
         return f"lane of {self.endpoint_id}"

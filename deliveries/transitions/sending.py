@@ -1,6 +1,5 @@
 """Into `in_flight` and out of it."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import Any
@@ -26,11 +25,15 @@ _FAILURE_KINDS = {
     Verdict.PERMANENT: FailureKind.DEAD_LETTERED,
     Verdict.UNSUPPORTED: FailureKind.UNSUPPORTED,
 }
+_KEPT_UNLESS_CHANGED = ("id", "screening", "attempt_count", "delays_used", "segments")
+_LEASES = Delivery.objects.select_for_update(no_key=True).order_by("pk").values_list("pk", "status", "attempt_count")
 
 
 def start(ids: Sequence[str]) -> None:
     """Lease pending deliveries that the caller has locked."""
-    rows.move(ids, Status.IN_FLIGHT, leased_until=timezone.now() + LEASE)
+    now = timezone.now()
+    lease = rows.columns_for(Status.IN_FLIGHT, now) | {"leased_until": now + LEASE}
+    backend.update(Delivery, [lease | {"id": pk} for pk in ids])
 
 
 def put_back(ids: Sequence[str]) -> None:
@@ -83,25 +86,18 @@ def finish(reports: Sequence[Report]) -> list[Report]:
     retrying = [report.delivery for report in reports if report.outcome.verdict == Verdict.TRY_AGAIN]
     removed = removed_destinations(retrying) if retrying else {}
     now = timezone.now()
-    alike: dict[tuple[Any, ...], list[str]] = defaultdict(list)
-    leaving, scheduled, named, failures = [], [], [], {}
+    records, leaving, failures = [], [], {}
     for report in reports:
         delivery, outcome = report.delivery, report.outcome
-        status, columns, due_at = _decide(report, removed.get(delivery.pk), now)
-        alike[status, *columns.items()].append(delivery.pk)
-        if due_at:
-            scheduled.append(Delivery(pk=delivery.pk, next_attempt_at=due_at))
-        elif status != Status.FAILED or outcome.verdict == Verdict.UNSUPPORTED:
-            leaving.append(delivery)
-        if status == Status.FAILED:
+        record = {name: getattr(delivery, name) for name in _KEPT_UNLESS_CHANGED}
+        record |= _decide(report, removed.get(delivery.pk), now)
+        records.append(record)
+        if record["status"] == Status.FAILED:
             failures[delivery.pk] = outcome
-        if outcome.provider_id not in ("", delivery.provider_id):
-            named.append(Delivery(pk=delivery.pk, provider_id=outcome.provider_id))
+        if record["status"] in (Status.SUCCEEDED, Status.CANCELLED) or outcome.verdict == Verdict.UNSUPPORTED:
+            leaving.append(delivery)
 
-    for (status, *changes), ids in alike.items():
-        rows.move(ids, status, **dict(changes))
-    backend.update(scheduled, ["next_attempt_at"])
-    backend.update(named, ["provider_id"])
+    backend.update(Delivery, records)
     backend.insert([_attempt(report) for report in reports if report.outcome.verdict != Verdict.CANCELLED])
     sessions.leave(leaving)
     if failures:
@@ -113,30 +109,34 @@ def finish(reports: Sequence[Report]) -> list[Report]:
 def _still_leased(reports: Sequence[Report]) -> list[Report]:
     deliveries = [report.delivery for report in reports]
     rows.lock_lines(deliveries)
-    locked = Delivery.objects.filter(pk__in=rows.ids_of(deliveries)).select_for_update(no_key=True).order_by("pk")
-    current = set(locked.values_list("pk", "status", "attempt_count"))
+    current = set(backend.values_among(_LEASES, rows.ids_of(deliveries)))
     return [r for r in reports if (r.delivery.pk, Status.IN_FLIGHT, r.delivery.attempt_count) in current]
 
 
-def _decide(report: Report, removal: str | None, now: datetime) -> tuple[Status, dict[str, Any], datetime | None]:
-    """The next status, the columns that change with it, and when the next attempt is due."""
+def _decide(report: Report, removal: str | None, now: datetime) -> dict[str, Any]:
+    """The next status, and the columns that change with it."""
     delivery, outcome = report.delivery, report.outcome
-    columns: dict[str, Any] = {"reason": outcome.reason}
+    changes: dict[str, Any] = {"reason": outcome.reason, "provider_id": outcome.provider_id or delivery.provider_id}
+
+    def becomes(status: Status, **columns: Any) -> dict[str, Any]:
+        return rows.columns_for(status, now) | changes | columns
+
     if outcome.verdict == Verdict.CANCELLED:
-        return Status.CANCELLED, columns | ({"screening": Screening.DROPPED} if outcome.reason == DROPPED else {}), None
-    columns["attempt_count"] = delivery.attempt_count + 1
+        screening = Screening.DROPPED if outcome.reason == DROPPED else delivery.screening
+        return becomes(Status.CANCELLED, screening=screening)
+    changes["attempt_count"] = delivery.attempt_count + 1
     if delivery.screening == Screening.UNDECIDED and outcome.cause not in (Cause.TRANSFORMATION, Cause.INTERNAL):
-        columns["screening"] = Screening.PASSED
+        changes["screening"] = Screening.PASSED
     if outcome.verdict == Verdict.DELIVERED:
-        return Status.SUCCEEDED, columns | ({"segments": outcome.segments} if outcome.segments else {}), None
+        return becomes(Status.SUCCEEDED, segments=outcome.segments or delivery.segments)
     if removal:
-        return Status.CANCELLED, columns | {"reason": removal}, None
+        return becomes(Status.CANCELLED, reason=removal)
     if outcome.verdict == Verdict.TRY_AGAIN:
         delays = schedule.delays_for(delivery.endpoint, delivery.channel)
         wait = schedule.next_wait(delays, delivery.delays_used, outcome.retry_after)
         if wait is not None:
-            return Status.PENDING, columns | {"delays_used": delivery.delays_used + 1}, now + wait
-    return Status.FAILED, columns | {"failure_kind": _FAILURE_KINDS[outcome.verdict]}, None
+            return becomes(Status.PENDING, delays_used=delivery.delays_used + 1, next_attempt_at=now + wait)
+    return becomes(Status.FAILED, failure_kind=_FAILURE_KINDS[outcome.verdict])
 
 
 def _attempt(report: Report) -> Attempt:

@@ -63,7 +63,7 @@ class Claimer:
 @transaction.atomic
 def _claim(endpoint_ids: Sequence[str], senders: Senders) -> tuple[list[str], list[str]]:
     """Returns the ids that were claimed, and the endpoints that lacked only a free thread."""
-    lanes = {lane.pk: lane for lane in pacing.lock_lanes(endpoint_ids)}
+    lanes = pacing.lock_lanes(endpoint_ids)
     now = timezone.now()
     in_flight = Counter(backend.leases_by_endpoint())
     rooms = {pk: pacing.room(lanes[pk], in_flight[pk], now) for pk in endpoint_ids if pk in lanes}
@@ -72,10 +72,10 @@ def _claim(endpoint_ids: Sequence[str], senders: Senders) -> tuple[list[str], li
     due = backend.lock_due_deliveries(wanted, now) if wanted else {}
     transitions.start(list(due))
     taken = Counter(due.values())
-    paced = [lanes[pk] for pk in taken if lanes[pk].endpoint.rate_per_second]
+    paced = [lanes[pk] for pk in taken if lanes[pk].rate_per_second]
     for lane in paced:
         pacing.spend(lane, taken[lane.pk], now)
-    backend.update(paced, ["paced_until"])
+    pacing.save_lanes(paced)
     return list(due), [pk for pk, room in rooms.items() if taken[pk] == shares[pk] < room]
 
 

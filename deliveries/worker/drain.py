@@ -124,6 +124,7 @@ class Drain:
         self._next_beat_at = time.monotonic() + BEAT_SECONDS
 
     def _tidy(self, seconds_connected: float) -> None:
+        backend.forget_plans()
         if seconds_connected > LEASE_AMNESTY_SECONDS and (count := transitions.recover_abandoned()):
             logger.warning("Took up %d deliveries whose worker had stopped.", count)
         if transitions.cancel_expired():

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from typing import Any
-from uuid import UUID
 
 from django.db.models import F
 from django.utils import timezone
@@ -10,7 +9,7 @@ from django.utils import timezone
 from capture.database import OUTAGES
 from capture.encryption import EncryptionKeyError
 from capture.models import Keyring
-from deliveries import transitions
+from deliveries import backend, transitions
 from deliveries.kinds.parcel import Parcel
 from deliveries.models import Channel, Delivery, Member
 from deliveries.outcomes import Cause, Outcome, Report, Verdict, internal_fault
@@ -24,7 +23,7 @@ UNREADABLE_SECRET = Outcome(
 
 Claimed = list[tuple[Delivery, Parcel]]
 
-_NEEDED = [
+_TO_SEND = Delivery.objects.only(
     "message",
     "environment",
     "endpoint",
@@ -36,14 +35,20 @@ _NEEDED = [
     "attempt_count",
     "delays_used",
     "provider_id",
-]
+    "segments",
+).annotate(
+    revision=F("environment__revision"),
+    event_type=F("message__event_type"),
+    customer_id=F("message__customer_id"),
+    payload=F("message__payload"),
+)
 
 
 class Loader:
     """Keeps channels, with their secrets decrypted, until their environment's revision changes."""
 
     def __init__(self) -> None:
-        self._channels: dict[str, tuple[UUID, Channel]] = {}
+        self._channels: dict[str, tuple[object, Channel]] = {}
 
     def load(self, ids: Sequence[str]) -> Claimed:
         """Load all at once. Should that raise, go one by one, so that only the delivery at fault is failed."""
@@ -73,11 +78,7 @@ class Loader:
             return []
 
     def _load(self, ids: Sequence[str]) -> Claimed:
-        of_message = {name: F(f"message__{name}") for name in ("event_type", "customer_id", "payload")}
-        rows = Delivery.objects.filter(pk__in=ids).only(*_NEEDED)
-        by_id: dict[str, Any] = {
-            row.pk: row for row in rows.annotate(revision=F("environment__revision"), **of_message)
-        }
+        by_id: dict[str, Any] = {row.pk: row for row in backend.objects_among(_TO_SEND, ids)}
         self._refresh({row.channel_id: row.revision for row in by_id.values()})
         addresses = _addresses(by_id.values())
         claimed = []
@@ -85,11 +86,12 @@ class Loader:
             _, row.channel = self._channels[row.channel_id]
             row.endpoint = row.channel.endpoint
             event = Event(row.message_id, row.event_type, row.customer_id, row.payload)
+            del row.payload  # It may be large, and the delivery is kept until its outcome is recorded.
             address = addresses.get((row.channel_id, row.recipient_digest), "")
             claimed.append((row, Parcel(row.pk, event, row.channel, address)))
         return claimed
 
-    def _refresh(self, revisions: dict[str, UUID]) -> None:
+    def _refresh(self, revisions: dict[str, object]) -> None:
         if stale := [pk for pk, now in revisions.items() if pk not in self._channels or self._channels[pk][0] != now]:
             for channel in Channel.objects.filter(pk__in=stale).select_related("endpoint", "connection"):
                 self._channels[channel.pk] = revisions[channel.pk], channel

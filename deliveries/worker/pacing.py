@@ -3,46 +3,48 @@
 from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 
-from django.db.models import QuerySet
+from django.db.models import F
 from django.utils import timezone
 
 from deliveries import backend
-from deliveries.models import Endpoint, Lane, Priority
+from deliveries.models import Lane, Priority
 from deliveries.outcomes import Cause, Report, Verdict
 from deliveries.schedule import LONGEST_RETRY_AFTER
 
 # For a 429 that does not say how long.
 BREATHER_SECONDS = 1
-_STATE = [field.name for field in Lane._meta.concrete_fields if not field.primary_key]
+_LANES = (
+    Lane.objects.select_for_update(of=["self"], no_key=True)
+    .order_by("pk")
+    .annotate(**{limit: F(f"endpoint__{limit}") for limit in ("paused", "max_in_flight", "rate_per_second")})
+)
 
 
-def _locked(endpoint_ids: Iterable[str]) -> QuerySet[Lane]:
+def lock_lanes(endpoint_ids: Iterable[str]) -> dict[str, Lane]:
     """Workers take turns on an endpoint's lane, which is what makes its limits hold across all of them."""
-    return Lane.objects.filter(pk__in=endpoint_ids).select_for_update(of=["self"], no_key=True).order_by("pk")
+    return {lane.pk: lane for lane in backend.objects_among(_LANES, endpoint_ids)}
 
 
-def lock_lanes(endpoint_ids: Iterable[str]) -> list[Lane]:
-    """With only what decides how much may be sent."""
-    limits = ("endpoint__paused", "endpoint__max_in_flight", "endpoint__rate_per_second")
-    return list(_locked(endpoint_ids).select_related("endpoint").only("window", "paced_until", "slowed_until", *limits))
+def save_lanes(lanes: Iterable[Lane]) -> None:
+    names = [field.attname for field in Lane._meta.concrete_fields]
+    backend.update(Lane, [{name: getattr(lane, name) for name in names} for lane in lanes])
 
 
 def last_priority(lane: Lane, now: datetime) -> Priority:
     """Only test sends go to an endpoint that is paused or has asked to slow down."""
     is_slowed = lane.slowed_until is not None and lane.slowed_until > now
-    return Priority.TEST if lane.endpoint.paused or is_slowed else Priority.BULK
+    return Priority.TEST if lane.paused or is_slowed else Priority.BULK
 
 
 def room(lane: Lane, in_flight: int, now: datetime) -> int:
-    endpoint = lane.endpoint
-    free = min(lane.window, endpoint.max_in_flight) - in_flight
-    if rate := endpoint.rate_per_second:
+    free = min(lane.window, lane.max_in_flight) - in_flight
+    if rate := lane.rate_per_second:
         free = min(free, int((now - _paced_from(lane, rate, now)).total_seconds() * rate + 0.001))
     return max(free, 0)
 
 
 def spend(lane: Lane, sends: int, now: datetime) -> None:
-    if rate := lane.endpoint.rate_per_second:
+    if rate := lane.rate_per_second:
         lane.paced_until = _paced_from(lane, rate, now) + timedelta(seconds=sends / rate)
 
 
@@ -54,16 +56,16 @@ def _paced_from(lane: Lane, rate: float, now: datetime) -> datetime:
 
 def learn_from(reports: Sequence[Report]) -> None:
     reports = [report for report in reports if report.outcome.verdict != Verdict.CANCELLED]
-    lanes = {lane.pk: lane for lane in _locked({report.delivery.endpoint_id for report in reports})}
+    lanes = lock_lanes({report.delivery.endpoint_id for report in reports})
     now = timezone.now()
     for report in reports:
         lane = lanes[report.delivery.endpoint_id]
-        _adjust_pace(lane, report.delivery.endpoint, report, now)
+        _adjust_pace(lane, report, now)
         _note_health(lane, report, now)
-    backend.update(list(lanes.values()), _STATE)
+    save_lanes(lanes.values())
 
 
-def _adjust_pace(lane: Lane, endpoint: Endpoint, report: Report, now: datetime) -> None:
+def _adjust_pace(lane: Lane, report: Report, now: datetime) -> None:
     outcome = report.outcome
     if outcome.retry_after is not None:
         until = now + timedelta(seconds=min(outcome.retry_after or BREATHER_SECONDS, LONGEST_RETRY_AFTER))
@@ -72,7 +74,7 @@ def _adjust_pace(lane: Lane, endpoint: Endpoint, report: Report, now: datetime) 
     elif outcome.cause == Cause.TIMEOUT:
         lane.window = min(lane.window, max(lane.window // 2, Lane.FIRST_WINDOW))
     else:
-        lane.window = min(lane.window + 1, endpoint.max_in_flight)
+        lane.window = min(lane.window + 1, lane.max_in_flight)
 
 
 def _note_health(lane: Lane, report: Report, now: datetime) -> None:

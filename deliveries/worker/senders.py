@@ -21,7 +21,7 @@ from deliveries.transitions.waiting import DROPPED, EXPIRED
 logger = logging.getLogger(__name__)
 
 # How long finished sends wait for the others, so that they are recorded together.
-GATHER_SECONDS = 0.02
+GATHER_SECONDS = 0.012
 PAYLOAD_BUDGET = 16 * 1024 * 1024
 
 
