@@ -18,7 +18,6 @@ import urllib3
 from django.conf import settings
 from django.utils.http import parse_http_date_safe
 from requests.adapters import HTTPAdapter
-from requests.structures import CaseInsensitiveDict
 from urllib3.connection import HTTPConnection, HTTPSConnection
 
 from deliveries.outbound import faults, sockets
@@ -47,8 +46,7 @@ def post(url: str, body: bytes, headers: Mapping[str, str], timeout_seconds: flo
     request = requests.PreparedRequest()
     request.url, credentials = _split_credentials(url)
     request.method, request.body = "POST", body
-    request.headers = CaseInsensitiveDict({**_DEFAULT_HEADERS, **credentials, **headers})
-    request.headers["Content-Length"] = str(len(body))
+    request.headers = _merged(_DEFAULT_HEADERS, credentials, headers, {"Content-Length": str(len(body))})
     proxies = {"all": settings.CAPTURE_OUTBOUND_PROXY} if settings.CAPTURE_OUTBOUND_PROXY else None
     with sockets.deadline(timeout_seconds) as deadline:
         try:
@@ -70,6 +68,11 @@ def parse_retry_after(value: str | None) -> float | None:
         return float(value)
     moment = parse_http_date_safe(value) if value else None
     return None if moment is None else max(moment - time.time(), 0)
+
+
+def _merged(*layers: Mapping[str, str]) -> Any:
+    """The last of a name wins, in any letter case. A plain dict, which urllib3 reads far faster than requests' own."""
+    return dict({name.lower(): (name, value) for layer in layers for name, value in layer.items()}.values())
 
 
 @lru_cache(maxsize=URLS_REMEMBERED)
