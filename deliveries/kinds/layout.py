@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from deliveries.kinds.notices import ELLIPSIS, Notice, notice_of, one_line
 from deliveries.models import Channel
 from deliveries.outcomes import Cause, SendError, Verdict
-from deliveries.transformations import Escape, Event, TransformationError, render
+from deliveries.templating.escapes import Escape
+from deliveries.transformations import Event, TransformationError, render
 
 SUBJECT_LENGTH = 250
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
-from deliveries.transformations import Event, as_text
+from deliveries.templating.engine import as_text
+from deliveries.transformations import Event
 
 ALERT_EVENT_TYPES = ("alert.firing", "alert.resolved")
 LISTED_ALERTS = 5

@@ -1,8 +1,5 @@
 """Slack's incoming webhooks, and those of servers that imitate them."""
 
-import html
-import re
-
 import msgspec
 
 from deliveries.kinds.http import post_json
@@ -10,18 +7,10 @@ from deliveries.kinds.layout import Layout, under_heading
 from deliveries.kinds.parcel import Parcel
 from deliveries.models import Channel
 from deliveries.outcomes import Outcome
+from deliveries.templating import escapes
 from deliveries.transformations import Event
 
-# Mattermost and Rocket.Chat take a bare @name for a mention, and a template may put a value right after a "<".
-_LINK_OR_MENTION = re.compile(r"(?P<link>https?://[\w.:-]+/[\w./@%~=?#+-]*)|(?<![^\W_])@(?=\w)|^!(?=\w)")
-_ZERO_WIDTH_SPACE = "\u200b"
-
-
-def _escape(text: str) -> str:
-    return _LINK_OR_MENTION.sub(lambda found: found["link"] or found[0] + _ZERO_WIDTH_SPACE, html.escape(text, False))
-
-
-LAYOUT = Layout(40_000, under_heading("*"), _escape)
+LAYOUT = Layout(40_000, under_heading("*"), escapes.for_slack)
 
 
 def render(channel: Channel, event: Event) -> dict[str, str]:

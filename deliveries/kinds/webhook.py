@@ -15,6 +15,7 @@ from deliveries.kinds.http import post_json
 from deliveries.kinds.parcel import Parcel
 from deliveries.models import Channel
 from deliveries.outcomes import Outcome
+from deliveries.templating import escapes
 from deliveries.transformations import Event, TransformationError
 
 _LEFT_AS_IS = string.punctuation.replace("%", "") + " "
@@ -44,7 +45,7 @@ def _from_template(channel: Channel, event: Event) -> str:
     if "json" not in media_type:
         escape = quote_plus if "urlencoded" in media_type else html.escape if _MARKUP.search(media_type) else str
         return transformations.render(channel.template, event, escape)
-    body = transformations.render(channel.template, event, lambda text: json.dumps(text, ensure_ascii=False)[1:-1])
+    body = transformations.render(channel.template, event, escapes.for_json_string)
     if body.lstrip().startswith(("{", "[")):
         _check_json(body)
     return body

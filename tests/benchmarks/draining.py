@@ -84,6 +84,7 @@ def harder_cases(rig):
             seed(capture, "endpoints", count, rig.http)
         seed(other, "endpoints", ENDPOINTS, rig.https, "secure")
         seed(other, "endpoints", ENDPOINTS, rig.smtp_port, "mail")
+        seed(other, "endpoints", ENDPOINTS, rig.http, "shaped", False, '{"said": "{{ payload.text }}"}')
         seed(paused, "endpoints", 1, rig.http, "paused", True)
         seed(paused, "history", 1_000_000, 0, "paused", 0, 1, True)
         cases = {
@@ -92,6 +93,7 @@ def harder_cases(rig):
             "with 5,000 endpoints": lambda: drain(rig, many, endpoints=5000),
             "with 1,000 sessions": lambda: drain(rig, other, sessions=1000),
             "over HTTPS": lambda: drain(rig, other, stem="secure"),
+            "with one template on every channel": lambda: drain(rig, other, stem="shaped"),
             "of mail": lambda: drain(rig, other, BACKLOG // 3, stem="mail"),
         }
         rounds = [{name: case()[0] for name, case in cases.items()} for _ in range(rig.rounds)]

@@ -33,7 +33,7 @@ def _live():
 
 
 @transaction.atomic
-def endpoints(count, url, stem="event", paused=False):
+def endpoints(count, url, stem="event", paused=False, template=""):
     """`url` may instead be an SMTP server's port. Endpoint N subscribes to the event type `stem.N`."""
     live = _live()
     if isinstance(url, int):
@@ -44,7 +44,7 @@ def endpoints(count, url, stem="event", paused=False):
         kind, target = "webhook", Target(url=url)
     for n in range(count):
         endpoint = live.endpoints.create(name=f"{stem} {n}", event_types=[f"{stem}.{n}"], paused=paused)
-        save_channel(channel := Channel(endpoint=endpoint, kind=kind), target)
+        save_channel(channel := Channel(endpoint=endpoint, kind=kind, template=template), target)
     return json.dumps({"environment_id": live.pk, "endpoint_id": endpoint.pk, "channel_id": channel.pk})
 
 

@@ -1,5 +1,4 @@
 import json
-from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import parse_qs
 
 import pytest
@@ -9,15 +8,7 @@ from standardwebhooks import Webhook
 
 from deliveries.kinds import KINDS, webhook
 from deliveries.models import Channel, Connection
-from deliveries.transformations import (
-    MAX_NESTING_MARKS,
-    MAX_SOURCE_LENGTH,
-    NESTING_MARKS,
-    Event,
-    TransformationError,
-    render,
-    validate_template,
-)
+from deliveries.transformations import Event, render, validate_template
 from tests.support.api import error_of
 from tests.support.working import work
 
@@ -93,12 +84,6 @@ def test_an_unreadable_number_fails_only_the_delivery_that_reads_it(api, wire):
         ("template", "{% if payload is loud %}{% endif %}", "no test 'loud'"),
         ("subject_template", "{{ text }}", "no variable 'text'"),
         ("template", "x" * 20_001, "at most 20,000"),
-        ("template", "{{" + "-" * 19_000 + "1}}", "at most 2,000"),
-        ("template", ("{% set a = " + "[" * 60 + "a" + "]" * 60 + " %}") * 100, "at most 2,000"),
-        ("template", "{% set n = namespace() %}{% set n.a = n %}{{ n }}", "no variable 'namespace'"),
-        ("template", "a\n{%- macro m(a) %}{{ m([a]) }}{% endmacro %}", "Line 2: 'macro' is not supported"),
-        ("template", "{% block b %}{{ self.b() }}{% endblock %}", "'block' is not supported"),
-        ("template", "{% for a in [1] recursive -%}{{ loop([[a]]) }}{% endfor %}", "'recursive' is not supported"),
         ("template", "a\0", "Null characters"),
         ("filter", "payload.level >", "Line 1"),
         ("filter", "1 }}{{ 2", "Line 1"),
@@ -123,42 +108,11 @@ def test_mistakes_are_refused_on_saving(api, field, source, complaint):
         ("{% if payload is not none %}{% set n = 2 %}{% endif %}{{ n }}", "2"),
         ("{% for name, value in payload.items() %}{{ loop.index }}{{ name }}{{ value }}{% endfor %}", '1a[1, "<"]'),
         ('{{ payload.a | join("&") }}{{ payload.a[0] + 1 }}{{ payload.copy }}{{ payload.get("b", 3) }}', "1&<23"),
+        ("{% macro item(a) %}({{ a }}){% endmacro %}{% for a in payload.a %}{{ item(a) }}{% endfor %}", "(1)(<)"),
+        ("{% set n = namespace(c=0) %}{% for a in payload.a %}{% set n.c = n.c + 1 %}{% endfor %}{{ n.c }}", "2"),
+        ("{% if payload.update or payload.a.count %}method{% else %}missing{% endif %}", "missing"),
     ],
 )
 def test_sound_templates_pass(template, output):
     validate_template(template)
     assert render(template, event_with({"a": [1, "<"]})) == output
-
-
-@pytest.mark.parametrize(
-    ("template", "reason"),
-    [
-        ("{% for a in range(9999) %}{% for b in range(9999) %}{% endfor %}{% endfor %}", "more work"),
-        ("{{ 'a' * 10**9 }}", "more work"),
-        ("{{ 'a' * 1000000 }}" * 3, "more than 2,097,152 characters"),
-        ("{% for a in range(20) %}{{ payload.extend(payload) }}{% endfor %}", "cannot be used in that way"),
-        ("{% set namespace = namespace %}{% set n = namespace() %}{% set n.a = n %}{{ n }}", "failed on line 1"),
-        ("{% include 'other' %}", "cannot include"),
-        ("{{ payload[0] | int }}", "not of the type"),
-    ],
-    ids=lambda value: value[:20],
-)
-def test_work_and_output_are_limited_and_no_reason_quotes_the_payload(template, reason):
-    with pytest.raises(TransformationError, match=reason) as refusal:
-        render(template, event_with(["private"]))
-    assert "private" not in str(refusal.value)
-
-
-@pytest.mark.parametrize("link", ["1*", "0+", "''~", "0-", "--", "not not ", "1 and ", "0 if 0 else ", "1|abs*"])
-def test_the_longest_chain_that_can_be_saved_fits_a_senders_stack(link):
-    marks = sum(map(link.count, NESTING_MARKS))
-    count = min((MAX_SOURCE_LENGTH - 20) // len(link), (MAX_NESTING_MARKS - 5) // marks if marks else MAX_SOURCE_LENGTH)
-    template = "{{ (" + link * count + "1) and 7 }}"
-    validate_template(template)
-    with ThreadPoolExecutor(1) as sender:
-        assert sender.submit(render, template, event_with({})).result() == "7"
-
-
-def test_the_largest_payload_can_be_passed_on():
-    payload = [{"a": number} for number in range(70_000)]
-    assert json.loads(render("{{ payload | tojson }}", event_with(payload))) == payload

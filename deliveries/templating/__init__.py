@@ -1,0 +1,1 @@
+"""MiniJinja, in processes of its own. They do not load Django, so nothing in this package may import it."""
