@@ -1,6 +1,7 @@
 """The `capture` command, which is Django's command line with plain sentences for faults of the surroundings."""
 
 import argparse
+import gc
 import os
 import sys
 from importlib.metadata import version
@@ -20,6 +21,8 @@ EVERYDAY_COMMANDS = ("run", "demo", "setup", "web", "worker", "createkey", "send
 def main() -> None:
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "capture.settings")
     os.umask(0o077)
+    # Start-up and hundreds of sends in flight make many objects that the usual 700 would have looked over repeatedly.
+    gc.set_threshold(20_000)
     command = sys.argv[1:2]
     if command in (["--version"], ["version"]):
         print(f"Capture {version('capture')}")

@@ -34,6 +34,7 @@ def pytest_collection_modifyitems(items):
     ]
     items.sort(key=lambda item: next(rank for rank, part in enumerate(slowest) if part in item.nodeid.split("::")[0]))
     gc.freeze()  # All that was imported is here to stay, and need not be looked over in every test.
+    gc.set_threshold(20_000)  # As the `capture` command does.
 
 
 @pytest.fixture

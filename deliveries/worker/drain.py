@@ -1,6 +1,5 @@
 """A drain: the django-q2 task that claims due deliveries, has them sent, and records what came of them."""
 
-import gc
 import logging
 import os
 import signal
@@ -44,8 +43,6 @@ def drain(cluster: str, place: int) -> None:
 def _tune_for_many_threads() -> None:
     # Each sender that waits for the interpreter wakes this often to ask for it, which at the usual 5 ms adds up.
     sys.setswitchinterval(0.05)
-    # Hundreds of sends are alive at once, and the usual threshold would have them looked over again and again.
-    gc.set_threshold(20_000)
     if sys.platform == "linux":
         with suppress(OSError):  # A thread that wakes then waits its turn, instead of displacing the one at work.
             os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))

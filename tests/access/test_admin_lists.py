@@ -15,6 +15,8 @@ from tests.support.api import Api
 
 HUGE_NUMBER, HUGE_TEXT = "9" * 30, "<'\"%_\\{{ ☃\u2028" + "é " * 30_000
 JUNK = ["", "\0", HUGE_NUMBER, HUGE_TEXT]
+# The web server refuses a request line of more than 4,094 bytes.
+LONGEST_IN_A_URL = 1100
 
 
 def test_the_menu_has_every_model():
@@ -63,7 +65,7 @@ def test_junk_in_a_lists_query_or_selection_is_never_a_server_error(admin, ours,
         changelist = admin.get(url(name)).context["cl"]
         filters = [spec.expected_parameters()[0] for spec in changelist.filter_specs]
         action = next(iter(changelist.model_admin.actions or ()), "delete_selected")
-        for junk in (HUGE_NUMBER, HUGE_TEXT):
+        for junk in (HUGE_NUMBER, HUGE_TEXT[:LONGEST_IN_A_URL]):
             for query in (*([each] for each in ("q", *filters)), ["o", "p", "cursor"]):
                 statuses[name, *query, junk[:9]] = admin.get(url(name), dict.fromkeys(query, junk)).status_code
             statuses[name, "id", junk[:9]] = admin.get(f"{url(name)}{quote(junk)}/change/").status_code

@@ -115,8 +115,19 @@ class Installation:
             with suppress(psutil.NoSuchProcess):
                 process.kill()
 
+    def kill_all(self, spared=()):
+        """Each is frozen first. Otherwise one could fork a child that nobody has seen, and leave it an orphan."""
+        frozen = set()
+        while moving := set(self.running()) - frozen - set(spared):
+            for process in moving:
+                with suppress(psutil.NoSuchProcess):
+                    process.suspend()
+            frozen |= moving
+        self.kill(frozen)
+        wait_until(lambda: not frozen & set(self.running()))
+
     def close(self):
-        wait_until(lambda: self.kill(self.running()) or not self.running())
+        self.kill_all()
         for process in self.started:
             process.wait()
         if self.log.exists():

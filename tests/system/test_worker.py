@@ -45,12 +45,7 @@ def served(shared_installation):
 def capture(served):
     """Each test starts its own workers."""
     yield served
-
-    def workers():
-        web = served.family(served.started[0])
-        return [process for process in served.running() if process not in web]
-
-    wait_until(lambda: served.kill(workers()) or not workers())
+    served.kill_all(spared=served.family(served.started[0]))
 
 
 @pytest.fixture
