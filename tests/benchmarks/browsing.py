@@ -9,7 +9,6 @@ from statistics import median
 from tests.benchmarks.publishing import SINGLES
 from tests.benchmarks.rig import hammer, percentile, report, seed
 from tests.support.installation import CAPTURE
-from tests.support.receivers import wait_until
 
 DELIVERIES, FAILURES = 2_000_000, 40_000
 
@@ -84,8 +83,9 @@ def long_history(rig):
         for capture in known:
             capture.start("web")
         _time_pages(rig, known)
+        _export(rig, full, known[full])
         full.start("worker")
-        _resubmit(rig, full)
+        _resubmit(rig, full, known[full])
         _prune(rig, full)
 
 
@@ -98,22 +98,37 @@ def _time_pages(rig, known):
             ]
             times[path], ratios[path] = median(a for a, _ in pairs), median(a / b for a, b in pairs)
         who = "an operator" if user == "admin" else "a Reader of 3 endpoints"
-        slowest, steepest = max(times, key=times.get), max(ratios, key=ratios.get)
         report(
             f"{len(times)} pages and lists as {who}",
-            f"median {median(times.values()):.0f} ms, slowest {times[slowest]:.0f} ms (`{slowest}`)",
+            _summary(times, "{:.0f} ms"),
         )
         report(
             "… against a tenth of the data",
-            f"median {median(ratios.values()):.1f}×, worst {ratios[steepest]:.1f}× (`{steepest}`)",
+            _summary(ratios, "{:.1f}×"),
         )
 
 
-def _resubmit(rig, capture):
+def _summary(by_path, unit):
+    worst = [f"{unit.format(by_path[path])} (`{path}`)" for path in sorted(by_path, key=by_path.get, reverse=True)[:3]]
+    return f"median {unit.format(median(by_path.values()))}, worst {', '.join(worst)}"
+
+
+def _export(rig, capture, known):
+    started = time.monotonic()
+    lines = rig.session.get(f"{capture.origin}/deliveries.csv?range=24h", headers=known["admin"]).content.count(b"\n")
+    report(f"Exporting {lines - 1:,} deliveries", f"{time.monotonic() - started:.1f} s")
+
+
+def _resubmit(rig, capture, known):
     (before, _), started = rig.arrivals(), time.monotonic()
     job = capture.post("/api/failed/resubmit", {"range": "all"})
-    wait_until(lambda: rig.arrivals()[0] >= before + job["total"], 900)
+    views = []
+    while rig.arrivals()[0] < before + job["total"] and time.monotonic() < started + 900:
+        views.append(milliseconds(rig, capture, known, "admin", f"/jobs/{job['id']}"))
+        time.sleep(0.5)
+    assert rig.arrivals()[0] >= before + job["total"]
     report(f"Resubmitting {job['total']:,} failures, until all have arrived", f"{time.monotonic() - started:.0f} s")
+    report("… its page meanwhile", f"median {median(views):.0f} ms, slowest {max(views):.0f} ms")
 
 
 def _prune(rig, capture):

@@ -8,12 +8,13 @@ from statistics import median
 import psutil
 
 from tests.benchmarks.rig import BASELINE_SETTINGS, ENDPOINTS, PAYLOAD, hammer, memory_of, message, report, seed, stop
+from tests.benchmarks.sink import HOSTS
 from tests.support.installation import CAPTURE
 
 BACKLOG = 16_000
 BASELINE_BACKLOG = 3000
 # The django-q2 worker counts that are tried for each receiver. The best one is the baseline.
-BASELINE_WORKERS = {"instant": (3, 6), "slow": (32, 48)}
+BASELINE_WORKERS = {"instant": (2, 4, 8), "slow": (24, 32, 48, 64)}
 SOAK_MINUTES = 10
 
 
@@ -82,6 +83,7 @@ def harder_cases(rig):
         plain, paused, many, other = (stack.enter_context(rig.install()) for _ in range(4))
         for capture, count in ((plain, ENDPOINTS), (paused, ENDPOINTS), (many, 5000), (other, ENDPOINTS)):
             seed(capture, "endpoints", count, rig.http)
+        seed(many, "endpoints", HOSTS, rig.http.replace("127.0.0.1", "{host}"), "apart")
         seed(other, "endpoints", ENDPOINTS, rig.https, "secure")
         seed(other, "endpoints", ENDPOINTS, rig.smtp_port, "mail")
         seed(other, "endpoints", ENDPOINTS, rig.http, "shaped", False, '{"said": "{{ payload.text }}"}')
@@ -90,7 +92,8 @@ def harder_cases(rig):
         cases = {
             "plain": lambda: drain(rig, plain),
             "with a million rows waiting for a paused endpoint": lambda: drain(rig, paused),
-            "with 5,000 endpoints": lambda: drain(rig, many, endpoints=5000),
+            "with 5,000 endpoints on one host": lambda: drain(rig, many, endpoints=5000),
+            "with 5,000 endpoints on a host each": lambda: drain(rig, many, endpoints=HOSTS, stem="apart"),
             "with 1,000 sessions": lambda: drain(rig, other, sessions=1000),
             "over HTTPS": lambda: drain(rig, other, stem="secure"),
             "with one template on every channel": lambda: drain(rig, other, stem="shaped"),

@@ -65,6 +65,7 @@ class Rig(ExitStack):
     def install(self, *, sqlite=False):
         url = None if sqlite else self.database.new_database()
         variables = {"CAPTURE_CA_BUNDLE": str(self.folder / "ca.pem"), "PYTHONPATH": str(CHECKOUT)}
+        variables["CAPTURE_ALLOWED_NETWORKS"] = "127.0.0.1/32,127.1.0.0/16"
         with closing(Installation(tempfile.mkdtemp(dir=self.folder), url, **variables)) as capture:
             yield capture.set_up()
             for process in capture.started:

@@ -23,6 +23,7 @@ from failures.models import FailureEvent
 from messages_app.models import Message
 from messages_app.publishing import publish
 from tests.benchmarks.rig import PAYLOAD
+from tests.benchmarks.sink import loopback_host
 
 CHUNK = 20_000
 RARE_ADDRESS = "rare.person@example.org"
@@ -34,15 +35,16 @@ def _live():
 
 @transaction.atomic
 def endpoints(count, url, stem="event", paused=False, template=""):
-    """`url` may instead be an SMTP server's port. Endpoint N subscribes to the event type `stem.N`."""
+    """`url` may instead be an SMTP server's port, and `{host}` in it gives each its own. The Nth takes `stem.N`."""
     live = _live()
     if isinstance(url, int):
         server = {"host": "127.0.0.1", "port": url, "security": "none", "from_address": "capture@example.com"}
         via = Connection.objects.create(environment=live, name="Mail", kind="smtp", **server)
-        kind, target = "mail", Target(connection=via, members=["someone@example.com"])
-    else:
-        kind, target = "webhook", Target(url=url)
     for n in range(count):
+        if isinstance(url, int):
+            kind, target = "mail", Target(connection=via, members=["someone@example.com"])
+        else:
+            kind, target = "webhook", Target(url=url.format(host=loopback_host(n)))
         endpoint = live.endpoints.create(name=f"{stem} {n}", event_types=[f"{stem}.{n}"], paused=paused)
         save_channel(channel := Channel(endpoint=endpoint, kind=kind, template=template), target)
     return json.dumps({"environment_id": live.pk, "endpoint_id": endpoint.pk, "channel_id": channel.pk})

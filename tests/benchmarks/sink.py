@@ -4,11 +4,14 @@ A POST gets 204, after 100 ms when its path starts with /slow. A GET gets the co
 """
 
 import asyncio
+import resource
 import ssl
 import sys
 import time
 
 LIFETIME_SECONDS = 3 * 3600
+# HTTP is also served on so many other loopback addresses.
+HOSTS = 5000
 
 
 class Seen:
@@ -69,7 +72,13 @@ class Smtp(asyncio.Protocol):
         self.transport.write(b"250 ok\r\n")
 
 
+def loopback_host(number):
+    return f"127.1.{number // 250}.{number % 250 + 1}"
+
+
 async def serve(http_port, https_port, smtp_port, certificate):
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    await asyncio.get_running_loop().create_server(Http, [loopback_host(n) for n in range(HOSTS)], int(http_port))
     tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     tls.load_cert_chain(certificate)
     for protocol, port, context in ((Smtp, smtp_port, None), (Http, https_port, tls), (Http, http_port, None)):
