@@ -36,9 +36,9 @@ def start(ids: Sequence[str]) -> None:
     backend.update(Delivery, [lease | {"id": pk} for pk in ids])
 
 
-def put_back(ids: Sequence[str]) -> None:
-    """Undo `start`, for deliveries that were never handed to a sender."""
-    leased = Delivery.objects.filter(pk__in=ids, status=Status.IN_FLIGHT)
+def put_back(ids: Sequence[str], started_by: datetime) -> None:
+    """Undo `start`, for deliveries that were never handed to a sender. A later lease is another worker's."""
+    leased = Delivery.objects.filter(pk__in=ids, leased_until__lte=started_by + LEASE)
     leased.update(**rows.columns_for(Status.PENDING, timezone.now()))
 
 

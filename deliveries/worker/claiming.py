@@ -4,11 +4,14 @@ import heapq
 import time
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from datetime import datetime
 from itertools import islice
 
 from django.db import transaction
 from django.utils import timezone
 
+from capture.database import OUTAGES
 from deliveries import backend, transitions
 from deliveries.worker import pacing
 from deliveries.worker.loading import Claimed, Loader
@@ -24,6 +27,8 @@ class Claimer:
     def __init__(self) -> None:
         self._rotation: dict[str, None] = {}
         self._loader = Loader()
+        # Leased by then, but not loaded, because the database went away in between.
+        self._stranded: tuple[list[str], datetime] | None = None
         self._expects_work = True
         self._may_scan_at = self._must_scan_at = 0.0
         # Whether claiming again at once could find more.
@@ -36,6 +41,7 @@ class Claimer:
         self._rotation.update(dict.fromkeys(endpoint_ids))
 
     def claim(self, senders: Senders) -> Claimed:
+        self._put_back_stranded()
         self._scan()
         visited = list(islice(self._rotation, senders.all_free))
         self.has_more = False
@@ -47,7 +53,22 @@ class Claimer:
         self.revisit(unserved)
         self.has_more = bool(self._rotation) and len(unserved) < len(visited)
         # After the commit, since the other drains are waiting for these lanes.
-        return self._loader.load(ids) if ids else []
+        return self._load(ids) if ids else []
+
+    def _load(self, ids: list[str]) -> Claimed:
+        claimed_at = timezone.now()
+        try:
+            return self._loader.load(ids)
+        except Exception:
+            self._stranded = ids, claimed_at
+            with suppress(*OUTAGES):
+                self._put_back_stranded()
+            raise
+
+    def _put_back_stranded(self) -> None:
+        if self._stranded:
+            transitions.put_back(*self._stranded)
+            self._stranded = None
 
     def _scan(self) -> None:
         started = time.monotonic()

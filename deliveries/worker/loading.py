@@ -57,11 +57,7 @@ class Loader:
         except OUTAGES:
             raise
         except Exception:
-            try:
-                Keyring.objects.get()
-            except EncryptionKeyError:  # It is this worker's key that is wrong, rather than one stored secret.
-                transitions.put_back(ids)
-                raise
+            Keyring.objects.get()  # Raises when it is this worker's key that is wrong, rather than one stored secret.
             return [loaded for pk in ids for loaded in self._load_alone(pk)]
 
     def _load_alone(self, delivery_id: str) -> Claimed:

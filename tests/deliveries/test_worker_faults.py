@@ -2,12 +2,14 @@
 
 import pytest
 from cryptography.fernet import Fernet
-from django.db import connection
+from django.db import OperationalError, connection
 
 from capture import encryption
 from deliveries import kinds, transitions
 from deliveries.models import Delivery
 from deliveries.signals import failed_changed
+from deliveries.worker.claiming import Claimer
+from deliveries.worker.senders import Senders
 from tests.support.receivers import in_turn
 from tests.support.working import claim, send, work
 
@@ -33,6 +35,35 @@ def test_a_dead_worker_s_attempt_is_on_record_and_uses_none_of_the_schedule(api,
     attempts = api.delivery(message)["attempts"]
     assert [attempt["status_code"] for attempt in attempts] == [None, 500, 204]
     assert "may have arrived" in attempts[0]["reason"]
+
+
+@pytest.mark.django_db(transaction=True)
+@pytest.mark.parametrize("is_taken_over", [False, True])
+def test_an_outage_between_claim_and_send_uses_no_attempt_and_undoes_no_later_claim(
+    api, receiver, later, is_taken_over
+):
+    api.endpoint(receiver().url)
+    message, claimer, senders, outage = api.publish(), Claimer(), Senders(4, lambda: None), []
+
+    def away_from_the_load_on(execute, sql, *arguments):
+        if outage or "payload" in sql:
+            outage.append(sql)
+            raise OperationalError
+        return execute(sql, *arguments)
+
+    with connection.execute_wrapper(away_from_the_load_on), pytest.raises(OperationalError):
+        claimer.claim(senders)
+    assert api.delivery(message)["status"] == "in_flight"
+    if is_taken_over:
+        later(seconds=30)
+        transitions.recover_abandoned()
+        others = claim()
+        assert claimer.claim(senders) == []
+        send(others)
+    else:
+        claimer.expect_new_work()
+        send(claimer.claim(senders))
+    assert (api.delivery(message)["status"], api.delivery(message)["attempt_count"]) == ("succeeded", 1 + is_taken_over)
 
 
 def test_a_worker_that_lost_its_lease_cannot_overwrite_a_newer_outcome(api, receiver, later):
