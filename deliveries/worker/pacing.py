@@ -13,6 +13,8 @@ from deliveries.schedule import LONGEST_RETRY_AFTER
 
 # For a 429 that does not say how long.
 BREATHER_SECONDS = 1
+# One dead mailbox or number among members who were reached this lately does not make an endpoint failing.
+ONE_ROUND_OF_MEMBERS = timedelta(minutes=1)
 _LANES = (
     Lane.objects.select_for_update(of=["self"], no_key=True)
     .order_by("pk")
@@ -81,6 +83,9 @@ def _note_health(lane: Lane, report: Report, now: datetime) -> None:
     if report.outcome.verdict == Verdict.DELIVERED:
         lane.succeeded_attempts += 1
         lane.last_success_at, lane.failing_since = now, None
-    else:
-        lane.failed_attempts += 1
-        lane.last_failure_at, lane.failing_since = now, lane.failing_since or now
+        return
+    lane.failed_attempts += 1
+    lane.last_failure_at = now
+    others_were_reached = lane.last_success_at is not None and now - lane.last_success_at < ONE_ROUND_OF_MEMBERS
+    if not (report.outcome.cause == Cause.RECIPIENT_REFUSED and others_were_reached):
+        lane.failing_since = lane.failing_since or now

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
+from deliveries.models import Endpoint
 from deliveries.worker.senders import attempt
 from tests.deliveries.channels.conftest import ADDRESS
 from tests.support.mailbox import HANG
@@ -153,3 +154,14 @@ def test_a_payloads_text_stays_text(wire, subject_template):
         assert (mail.recipients, mail.parsed["Bcc"], mail.raw.isascii()) == ([ADDRESS], None, True)
 
     check()
+
+
+def test_a_dead_mailbox_makes_its_endpoint_failing_only_when_nobody_else_is_reached(wire, later):
+    line = wire("mail")
+    line.send()
+    line.server.replies["RCPT"] = "550 5.1.1 who?"
+    line.send()
+    assert Endpoint.objects.get().health == "healthy"
+    later(minutes=2)
+    line.send()
+    assert Endpoint.objects.get().health == "failing"
