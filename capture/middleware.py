@@ -1,5 +1,6 @@
 import logging
 from collections.abc import Callable
+from urllib.parse import unquote_to_bytes
 
 from django.db import connection
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
@@ -32,14 +33,18 @@ def health_check(get_response: Handler) -> Handler:
     return middleware
 
 
-def refuse_nul(get_response: Handler) -> Handler:
-    """PostgreSQL cannot compare text that holds NUL, so it is refused before any view can look it up."""
+def refuse_unreadable_urls(get_response: Handler) -> Handler:
+    """PostgreSQL cannot compare text that holds NUL, and Django would look up another text than bad UTF-8 meant."""
 
     def middleware(request: HttpRequest) -> HttpResponseBase:
         if "\0" in request.path or "%00" in request.META.get("QUERY_STRING", ""):
             fields = [name for name, values in request.GET.lists() if "\0" in "".join(values)]
             where = f"The parameter {fields[0]!r}" if fields else "The URL"
             return error_response(request, ParseError(f"{where} holds a NUL character.", "null_characters_not_allowed"))
+        try:
+            unquote_to_bytes(request.META.get("QUERY_STRING", "").encode("latin-1")).decode()
+        except UnicodeDecodeError:
+            return error_response(request, ParseError("The URL's query is not valid UTF-8."))
         return get_response(request)
 
     return middleware

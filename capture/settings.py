@@ -146,7 +146,7 @@ MIDDLEWARE = [
     "capture.middleware.health_check",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
-    "capture.middleware.refuse_nul",
+    "capture.middleware.refuse_unreadable_urls",
     "capture.middleware.audit_denials",
     "csp.middleware.CSPMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",

@@ -104,6 +104,8 @@ def _addresses(channel: Channel, target: Target) -> list[str]:
     addresses = recipients.parse_members(texts, channel.kind, (target.connection or channel.connection).default_region)
     if channel._state.adding and not addresses:
         raise ValidationError("This kind of channel needs at least one member.", code="required")
+    if entries and not addresses:
+        raise ValidationError("The entries are blank. To remove every member, send an empty list.", code="blank")
     return addresses
 
 

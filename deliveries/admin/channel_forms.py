@@ -84,5 +84,5 @@ class ChannelForm(CheckedChannelForm):
         members = None
         if data["members"] or data["remove_members"]:
             staying = Member.objects.filter(channel=self.instance.pk).exclude(pk__in=data["remove_members"])
-            members = [*(member.address for member in staying), data["members"]]
+            members = [*(member.address for member in staying), *filter(None, [data["members"]])]
         return configuration.Target(data.get("url") or None, headers, data.get("connection"), members)

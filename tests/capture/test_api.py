@@ -75,6 +75,7 @@ def test_createkey_refusals(live, arguments, complaint):
     [
         ("/api/messages?q=a%00b", 400, "'q'"),
         ("/api/deliveries?endpoint=%00", 400, "'endpoint'"),
+        ("/api/messages?q=caf%e9", 400, "UTF-8"),
         ("/api/messages/a%00b", 400, "NUL"),
         ("/api/messages?statsu=failed", 400, "Did you mean 'status'?"),
         ("/api/deliveries?status=lost", 400, "status"),

@@ -131,7 +131,7 @@ def test_members_are_masked_encrypted_and_only_for_editors(api, api_as, wire):
 def test_a_mask_that_could_be_anyone_is_refused(api, wire):
     line = wire("mail", members=["ada@example.com", "alan@example.com"])
     api.patch(line.path, {"members": api.get(line.path)["members"]})
-    for mask, complaint in (("a***@example.com", "several members"), ("z***@example.com", "is masked")):
+    for mask, complaint in (("a***@example.com", "several members"), ("z***@example.com", "is masked"), (" ", "blank")):
         assert complaint in error_of(api.patch(line.path, {"members": [mask]}, expect=400))["detail"]
     assert len(api.get(line.path)["members"]) == 2
 
