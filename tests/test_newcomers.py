@@ -10,8 +10,7 @@ import pytest
 
 from tests.support.api import error_of
 from tests.support.installation import CHECKOUT, Installation
-from tests.support.mailbox import Mailbox
-from tests.support.screens import see, submit
+from tests.support.screens import see
 from tests.support.working import work
 
 
@@ -48,18 +47,6 @@ def test_what_python_writes_for_a_float_that_json_lacks_is_named(api, word):
     assert error_of(api.post("/api/messages", body, expect=400))["detail"] == (
         f"The JSON is broken at line 2, column 13: JSON has no {word}; use null or a string."
     )
-
-
-def test_an_address_typed_into_messages_leads_on_to_its_deliveries(api, logged_in, operator):
-    with closing(Mailbox()) as mailbox:
-        via = api.post("/api/connections", mailbox.settings, expect=201)["id"]
-    api.endpoint({"kind": "mail", "connection": via, "members": ["ada@example.com", "bob@example.com"]})
-    api.publish()
-    client = logged_in(operator)
-    html = see(client, "/messages", q="bob@example.com").html
-    [form] = [form for form in html.split("<form") if "Look for it in Deliveries" in form]
-    fields = dict(re.findall(r'name="(\w+)" value="(.*?)"', form))
-    assert submit(client, re.search(r'action="(.*?)"', form)[1], **fields).column("Recipient") == ["b***@example.com"]
 
 
 def test_the_page_that_an_alert_links_to_says_why_deliveries_are_being_retried(api, receiver, logged_in, operator):

@@ -5,6 +5,7 @@ from typing import Any
 from django.contrib import admin, messages
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
 from django.utils.html import format_html
 
 from capture.admin.base import HistoryAdmin, OperatorAdmin, entered_in
@@ -13,7 +14,8 @@ from deliveries import actions
 from deliveries.access import Role, Roles
 from deliveries.admin.scope import EndpointFilter, ScopedAdmin, require_on_all
 from deliveries.filters import search
-from deliveries.models import Attempt, ChannelKind, Delivery, Screening, Status, with_status
+from deliveries.models import Attempt, ChannelKind, Delivery, Screening, Status, to_recipients, with_status
+from deliveries.pages.searches import fit_for_links
 from deliveries.transitions import RefusedError
 
 
@@ -73,6 +75,18 @@ class StatusFilter(admin.SimpleListFilter):
         return queryset.filter(with_status(status)) if (status := self.value()) else queryset
 
 
+class RecipientFilter(admin.SimpleListFilter):
+    """Holds the digest of an address that was searched for."""
+
+    title = parameter_name = "recipient"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> Any:
+        return [(digests, "The address that you entered")] if (digests := self.value()) else []
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
+        return queryset.filter(to_recipients(str(self.value()).split(",")))
+
+
 class AttemptInline(admin.TabularInline[Attempt, Delivery]):
     model = Attempt
     fields = ["at", "status_code", "reason", "duration_ms"]
@@ -84,14 +98,23 @@ class AttemptInline(admin.TabularInline[Attempt, Delivery]):
 @admin.register(Delivery)
 class DeliveryAdmin(NamesDestination, ScopedAdmin[Delivery], HistoryAdmin[Delivery]):
     list_display = ["created_at", "status", "endpoint", "channel", "recipient", "event_type", "attempt_count", "id"]
-    list_filter = [StatusFilter, "environment", ("endpoint", EndpointFilter)]
+    list_filter = [RecipientFilter, StatusFilter, "environment", ("endpoint", EndpointFilter)]
     search_fields = ["id"]
-    search_help_text = "The id of a delivery or a message, an endpoint's name, or a masked recipient."
+    search_help_text = "The id of a delivery or a message, an endpoint's name, or a recipient in full or masked."
     inlines = [AttemptInline]
     actions = ("retry", "skip", "replay")
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Delivery]:
         return Delivery.objects.visible_to(user_of(request)).for_display()
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        if "q" not in request.POST:
+            return super().changelist_view(request, extra_context)
+        query = request.GET.copy()
+        for name in ("cursor", "recipient"):
+            query.pop(name, None)
+        query["q"] = request.POST["q"]
+        return redirect(f"{request.path}?{fit_for_links(request, query).urlencode()}")
 
     def search(self, request: HttpRequest, queryset: QuerySet[Delivery], text: str) -> QuerySet[Delivery]:
         return search(queryset, text)

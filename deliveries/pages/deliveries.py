@@ -6,8 +6,8 @@ from typing import Any
 
 from django.contrib import messages
 from django.db.models import QuerySet
-from django.http import HttpRequest, HttpResponse, QueryDict
-from django.shortcuts import get_object_or_404, redirect
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404
 
 from capture import ids
 from capture.models import User
@@ -84,7 +84,7 @@ class DeliveriesPage(ScopedListPage[Delivery]):
 
     def get(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
         query = fit_for_links(request, request.GET)
-        return super().get(request, *args, **kwargs) if query == request.GET else self._redirect(query)
+        return super().get(request, *args, **kwargs) if query == request.GET else self.redirect_to(query)
 
     def post(self, request: HttpRequest) -> HttpResponse:
         """The form posts, so that an address in its search box gets into no URL."""
@@ -94,12 +94,7 @@ class DeliveriesPage(ScopedListPage[Delivery]):
         if endpoint_id and re.fullmatch(ids.PATTERN, channel_id):
             owner = Channel.objects.filter(pk=channel_id).values_list("endpoint", flat=True).first()
             query["channel"] = channel_id if owner == endpoint_id else ""
-        return self._redirect(query)
-
-    def _redirect(self, query: QueryDict) -> HttpResponse:
-        kept = QueryDict(mutable=True)
-        kept.update({name: str(query[name]) for name in ("scope", *DeliveryFilter.base_filters) if query.get(name)})
-        return redirect(f"{self.request.path}?{kept.urlencode()}")
+        return self.redirect_to(query)
 
     def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
         endpoint_id = self.request.GET.get("endpoint")

@@ -1,4 +1,4 @@
-"""Keeps what is typed into the Deliveries search box out of URLs, whenever it is someone's address."""
+"""Keeps what is typed into a search box out of URLs, whenever it is someone's address."""
 
 import re
 
@@ -8,6 +8,7 @@ from django.http import HttpRequest, QueryDict
 from capture.models import keyed_digest, user_of
 from deliveries.filters import without_addresses
 from deliveries.models import Endpoint
+from deliveries.recipients import digests_for
 
 _NEARLY_AN_ADDRESS = re.compile(r"[^\s*]@|\A\W*(?:\d\W*){7,}\Z")
 
@@ -19,6 +20,11 @@ def fit_for_links(request: HttpRequest, query: QueryDict) -> QueryDict:
         del query["q"]
         query["recipient"] = keyed_digest(text)
     return query
+
+
+def is_an_address(text: str) -> bool:
+    """Or a mistyped mail address, which is no less private."""
+    return bool(digests_for(text) or ("@" in text and _NEARLY_AN_ADDRESS.search(text[:1000])))
 
 
 def _names_a_target(request: HttpRequest, text: str) -> bool:

@@ -2,6 +2,9 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from django.db.models import Model, QuerySet
+from django.http import HttpResponse, QueryDict
+from django.shortcuts import redirect
+from django.urls import reverse
 
 from capture.pages.views import ListPage, SupportPage
 from deliveries.models import Endpoint
@@ -25,7 +28,10 @@ class ScopedPage(SupportPage):
 
 
 class ScopedListPage(ScopedPage, ListPage[M]):
-    pass
+    def redirect_to(self, query: QueryDict) -> HttpResponse:
+        """This page, with those of the query's parameters that it knows and that are not empty."""
+        kept = {name: str(query[name]) for name in ("scope", *self.filterset_class.base_filters) if query.get(name)}
+        return redirect(reverse(self.name, query=kept))
 
 
 def endpoint_choices(endpoints: QuerySet[Endpoint], chosen: QuerySet[Endpoint] | None = None) -> list[tuple[str, str]]:

@@ -1,12 +1,14 @@
 from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any
+from urllib.parse import urlencode
 
 import msgspec
 from django.contrib import messages as notices
 from django.db.models import Case, Min, Q, QuerySet, Sum, When
-from django.http import HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404
+from django.http import HttpRequest, HttpResponse, QueryDict
+from django.shortcuts import get_object_or_404, redirect
+from django.urls import reverse
 from django.utils import timezone
 from rest_framework.exceptions import APIException
 
@@ -16,10 +18,11 @@ from deliveries.access import Role, Roles
 from deliveries.models import Delivery, Endpoint, Status
 from deliveries.pages.deliveries import cards_for
 from deliveries.pages.scope import key_of
+from deliveries.pages.searches import fit_for_links, is_an_address
 from deliveries.pages.views import ScopedListPage, endpoint_choices
 from messages_app import actions
 from messages_app.figures import figures_for
-from messages_app.filters import MessageFilter
+from messages_app.filters import MessageFilter, search
 from messages_app.models import EventType, Message, MessageStatus
 from messages_app.payloads import PAYLOAD_PREVIEW
 from messages_app.statuses import attach_statuses
@@ -61,6 +64,15 @@ class MessagesPage(ScopedListPage[Message]):
 
     def get_queryset(self) -> QuerySet[Message]:
         return Message.objects.visible_to(self.user).filter(environment__in=self.scope.ids).defer("payload")
+
+    def post(self, request: HttpRequest) -> HttpResponse:
+        """The form posts, so that an address in its search box gets into no URL, unless messages are known by it."""
+        text = request.POST.get("q", "").replace("\0", "").strip()
+        if not is_an_address(text) or search(Message.objects.visible_to(self.user), text).exists():
+            return self.redirect_to(request.POST)
+        notices.info(request, "No message has that as its customer id or key, so these are the deliveries to it.")
+        recipient = fit_for_links(request, QueryDict(urlencode({"q": text})))
+        return redirect(reverse("deliveries", query={"scope": request.POST.get("scope", ""), **recipient.dict()}))
 
     def complete(self, rows: Sequence[Message]) -> None:
         environments = {environment.pk: environment for environment in self.scope.environments}

@@ -106,6 +106,26 @@ def test_a_reader_gets_the_rows_and_choices_of_one_endpoint(api, receiver, logge
     assert AuditEntry.objects.filter(denied=True).count() == 1
 
 
+@pytest.mark.parametrize("path", ["/messages", "/admin/deliveries/delivery/"])
+@pytest.mark.parametrize(
+    ("typed", "found"),
+    [("Lamarr@example.com", ["l***@example.com"]), ("+1 202 555 0143", ["+1*******143"]), ("lamarr@", [])],
+)
+def test_an_address_in_another_search_box_gets_into_no_url_either(api, people, logged_in, operator, path, typed, found):
+    api.publish()
+    client = logged_in(operator)
+    assert re.search(r'<form[^>]* method="post"[^>]* role="search"', client.get(path).text)
+    response = client.post(path, {"q": typed}, follow=True)
+    assert re.findall(r"[\w+]\w*\*{3,}[\w@.]+(?=</td>)", response.text) == found
+    assert not re.search("amarr|555.?0143", f"{response.redirect_chain} {response.text}")
+
+
+def test_a_customer_who_is_known_by_an_address_is_found_in_messages(api, people, developer):
+    api.publish(customer_id="lamarr@example.com")
+    api.publish()
+    assert submit(developer, "/messages", q="lamarr@example.com").column("Customer") == ["lamarr@example.com"]
+
+
 def test_a_mask_finds_all_who_share_it(api, people, developer):
     api.publish()
     for mask in ("l***@example.com", "+1*******143"):
