@@ -176,11 +176,15 @@ _parsed = lru_cache(maxsize=URLS_REMEMBERED)(urllib3.util.parse_url)
 
 @lru_cache(maxsize=HOSTS_KEPT_ALIVE)
 def _pool_for(origin: urllib3.util.Url, proxy: str | None, tls: ssl.SSLContext) -> urllib3.HTTPConnectionPool:
-    options: dict[str, Any] = {"maxsize": settings.CAPTURE_SENDERS, "ssl_context": tls}
-    manager = (
-        urllib3.ProxyManager(proxy, proxy_headers=_adapter.proxy_headers(proxy), **options)
-        if proxy
-        else urllib3.PoolManager(**options)
-    )
-    manager.pool_classes_by_scheme = {"http": _Pool, "https": _TLSPool}
-    return manager.connection_from_url(origin.url)
+    if proxy:
+        manager = urllib3.ProxyManager(proxy, proxy_headers=_adapter.proxy_headers(proxy), ssl_context=tls)
+        manager.pool_classes_by_scheme = {"http": _Pool, "https": _TLSPool}
+        pool = manager.connection_from_url(origin.url)
+    elif origin.scheme == "https":
+        pool = _TLSPool(str(origin.host), origin.port or 443, ssl_context=tls)
+    else:
+        pool = _Pool(str(origin.host), origin.port or 80)
+    # Given as an option, each place would be filled now and emptied later, which costs more than a send.
+    assert pool.pool
+    pool.pool.maxsize = settings.CAPTURE_SENDERS
+    return pool
