@@ -35,15 +35,20 @@ class ErrorGroups:
 
 
 def by_error(events: Events) -> ErrorGroups:
-    totals = events.values_list("category").annotate(count=Count("*")).order_by("-count", "category")
-    categories = {name: Category(Cause(name), count) for name, count in totals}
     patterns = events.values_list("category", "pattern").annotate(count=Count("*")).order_by("-count", "pattern")
     found = list(patterns[: MAX_PATTERNS + 1])
+    totals = Counter[str]()
+    if truncated := len(found) > MAX_PATTERNS:
+        totals.update(dict(events.values_list("category").annotate(count=Count("*"))))
+    else:
+        for name, _, count in found:
+            totals[name] += count
+    largest_first = sorted(totals, key=lambda name: (-totals[name], name))
+    categories = {name: Category(Cause(name), totals[name]) for name in largest_first}
     for name, pattern, count in found[:MAX_PATTERNS]:
         if name in categories:
             categories[name].patterns.append(Pattern(pattern, count))
-    total = sum(category.count for category in categories.values())
-    return ErrorGroups(list(categories.values()), total, truncated=len(found) > MAX_PATTERNS)
+    return ErrorGroups(list(categories.values()), totals.total(), truncated)
 
 
 def by_endpoint(events: Events) -> dict[str, Counter[str]]:

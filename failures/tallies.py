@@ -8,8 +8,10 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
+import msgspec
 from django.db import transaction
-from django.db.models import Q, QuerySet
+from django.db.models import Q, QuerySet, TextField
+from django.db.models.functions import Cast
 from django.utils import timezone
 from django_q.tasks import async_task
 
@@ -151,8 +153,9 @@ def _store(grain: Tally.Grain, tallies: Tallies) -> None:
 
 
 def _stored(condition: Q) -> Iterator[tuple[Key, dict[str, int]]]:
-    rows = Tally.objects.filter(condition).values_list("start", "endpoint", "kind", "counts")
-    return (((start, endpoint_id, kind), counts) for start, endpoint_id, kind, counts in rows)
+    rows = Tally.objects.filter(condition).values_list("start", "endpoint", "kind", Cast("counts", TextField()))
+    # A month of them is megabytes of JSON, which msgspec reads several times faster than the field would.
+    return (((start, endpoint_id, kind), msgspec.json.decode(counts)) for start, endpoint_id, kind, counts in rows)
 
 
 def read(grain: Tally.Grain, since: datetime, endpoint_ids: set[str]) -> tuple[list[tuple[Key, Any]], bool]:

@@ -1,5 +1,6 @@
 """A message's status, which follows from those of its deliveries that the viewer may read."""
 
+import sys
 from collections.abc import Iterable, Sequence
 from functools import reduce
 from operator import or_
@@ -59,6 +60,10 @@ def having_status(messages: QuerySet[Message], status: str, deliveries: QuerySet
         messages = messages.filter(Exists(own.filter(RULES[wanted])))
     else:
         # The other statuses are rare, so the search starts from their deliveries.
-        messages = messages.filter(pk__in=deliveries.filter(RULES[wanted]).values("message"))
+        ids = deliveries.filter(RULES[wanted]).values("message")
+        if wanted == MessageStatus.FAILED:
+            # Given them newest first, PostgreSQL stops at a page's end. Django orders a subquery only if it is sliced.
+            ids = ids.distinct().order_by("-message")[: sys.maxsize]
+        messages = messages.filter(pk__in=ids)
     earlier = [RULES[other] for other in _ORDER[: _ORDER.index(wanted)]]
     return messages.exclude(Exists(own.filter(reduce(or_, earlier)))) if earlier else messages

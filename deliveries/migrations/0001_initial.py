@@ -514,6 +514,10 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name="delivery",
+            index=models.Index(condition=models.Q(("status", "failed")), fields=["message"], name="delivery_failed"),
+        ),
+        migrations.AddIndex(
+            model_name="delivery",
             index=models.Index(fields=["environment", "id"], name="delivery_by_environment"),
         ),
         migrations.AddIndex(

@@ -137,6 +137,7 @@ class Delivery(models.Model):
             models.Index(
                 fields=["message"], condition=Q(completed_at=None, attempt_count__gt=0), name="delivery_retrying"
             ),
+            models.Index(fields=["message"], condition=Q(status="failed"), name="delivery_failed"),
             models.Index(fields=["environment", "id"], name="delivery_by_environment"),
             models.Index(fields=["endpoint", "id"], name="delivery_by_endpoint"),
             models.Index(

@@ -50,7 +50,8 @@ class MetricsPage(ScopedPage):
         over_time: dict[datetime, Counter[str]] = defaultdict(Counter)
         by_channel: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
         for (start, endpoint_id, kind), counts in found:
-            over_time[start].update({each.key: counts.get(each.key, 0) for each in SERIES})
+            for each in SERIES:
+                over_time[start][each.key] += counts.get(each.key, 0)
             by_channel[endpoint_id, kind].update(counts)
         # From the deliveries as they are now, so that a failure that was resubmitted and then arrived is a success.
         lost = Delivery.objects.filter(with_status(Status.FAILED, Status.SKIPPED), completed_at__gte=starts[0])
