@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shutil
 import signal
 import subprocess
 import threading
@@ -14,6 +13,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 from standardwebhooks import Webhook
 
+from tests.support.browsers import launch
 from tests.support.receivers import refusing_port, wait_until
 
 MIB = 1024 * 1024
@@ -76,13 +76,10 @@ def test_the_data_is_its_owner_s_alone_and_setting_up_again_changes_nothing(capt
     assert capture.request("GET", "/api/endpoints").ok
 
 
-@pytest.mark.skipif(not (shutil.which("chromium") or os.environ.get("CI")), reason="needs Chromium")
 def test_the_printed_password_opens_an_api_reference_that_works_offline(capture):
     with sync_playwright() as playwright:
         offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
-        browser = playwright.chromium.launch(
-            executable_path=shutil.which("chromium"), args=[offline, "--no-proxy-server"]
-        )
+        browser = launch(playwright, offline, "--no-proxy-server")
         page = browser.new_page()
         page.goto(f"{capture.origin}/api/docs")
         page.fill("[name=username]", "admin")

@@ -100,5 +100,6 @@ def create_users(password: str) -> None:
     operator.set_password(password)
     operator.save()
     for username, (role, name) in USERS.items():
-        user = User.objects.create_user(username, password=password, is_staff=role == "developer")
+        # The same hash, since making one takes most of a second.
+        user = User.objects.create(username=username, password=operator.password, is_staff=role == "developer")
         set_role(user, Project.objects.filter(name=name).first() or Endpoint.objects.get(name=name), role)
