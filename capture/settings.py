@@ -169,8 +169,8 @@ _package = Path(__file__).parent
 TEMPLATES = [
     {
         "BACKEND": "django.template.backends.django.DjangoTemplates",
-        # A wheel carries the templates inside the package; a checkout has them beside it.
-        "DIRS": [(_package if (_package / "templates").is_dir() else _package.parent) / "templates"],
+        # A wheel carries the templates inside the package, where APP_DIRS finds them; a checkout has them beside it.
+        "DIRS": [] if (_package / "templates").is_dir() else [_package.parent / "templates"],
         "APP_DIRS": True,
         "OPTIONS": {
             "context_processors": [
