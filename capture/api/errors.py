@@ -7,6 +7,7 @@ from django.conf import settings
 from django.core.exceptions import TooManyFieldsSent
 from django.core.exceptions import ValidationError as DjangoValidationError
 from django.http import Http404, HttpRequest, HttpResponse, JsonResponse
+from django.template.loader import render_to_string
 from django.views.decorators.csrf import csrf_exempt
 from drf_standardized_errors import handler
 from drf_standardized_errors.formatter import ExceptionFormatter
@@ -40,8 +41,10 @@ class ExceptionHandler(handler.ExceptionHandler):
 
 
 def error_response(request: HttpRequest, error: exceptions.APIException) -> HttpResponse:
-    """For errors that arise outside the API's views. Pages get the same sentence as plain text."""
+    """For errors that arise outside the API's views. Pages get the same sentence."""
     if not request.path.startswith(("/api/", "/in/")):
+        if error.status_code == 400:
+            return HttpResponse(render_to_string("400.html", {"cause": error.detail}), status=400)
         return HttpResponse(f"{error.detail}\n", status=error.status_code, content_type="text/plain; charset=utf-8")
     context: Any = {}
     return JsonResponse(ExceptionFormatter(error, context, error).run(), status=error.status_code)
