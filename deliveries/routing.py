@@ -5,12 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from deliveries import event_types
-from deliveries.models import Channel, ConnectionKind, Member, Screening
-from deliveries.outcomes import SendError
-from deliveries.transformations import Event, TooCostlyError, passes
+from deliveries.models import Channel, ConnectionKind, Member
 
 
-@dataclass
+@dataclass(frozen=True)
 class Route:
     """One channel, with each of its destinations as a masked recipient and its digest."""
 
@@ -19,17 +17,6 @@ class Route:
     customer_id: str
     filter: str
     recipients: Sequence[tuple[str, str]]
-    # Once the filter has taken too long, publishers do not wait for it again until the routes change.
-    is_left_to_worker: bool = False
-
-    def screen(self, event: Event) -> Screening:
-        if self.is_left_to_worker:
-            return Screening.UNDECIDED
-        try:
-            return Screening.PASSED if passes(self.filter, event) else Screening.DROPPED
-        except SendError as error:
-            self.is_left_to_worker |= isinstance(error, TooCostlyError)
-            return Screening.UNDECIDED
 
 
 class RoutingTable:

@@ -1,8 +1,11 @@
 """A channel's filter and templates."""
 
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, fields
-from typing import Any, TypeVar
+from typing import Any
 
 from django.core.exceptions import ValidationError
 
@@ -12,8 +15,10 @@ from deliveries.templating.engine import TemplateFaultError
 from deliveries.templating.escapes import Escape
 
 MAX_SOURCE_LENGTH = 20_000
+# For checking a draft and for previews.
+EDITORS_WAIT_SECONDS = 10
 
-Answer = TypeVar("Answer")
+_turn: ContextVar[pool.Turn | None] = ContextVar("turn", default=None)
 
 
 @dataclass(frozen=True)
@@ -37,18 +42,28 @@ class TransformationError(SendError):
         super().__init__(reason, Cause.TRANSFORMATION, Verdict.PERMANENT)
 
 
-class TooCostlyError(TransformationError):
-    pass
+@contextmanager
+def on_behalf_of(owner: str, wait_seconds: float) -> Iterator[None]:
+    """Inside, filters and templates queue with this owner's others, and for this long in all."""
+    token = _turn.set(pool.Turn(owner, time.monotonic() + wait_seconds))
+    try:
+        yield
+    finally:
+        _turn.reset(token)
 
 
 def passes(expression: str, event: Event) -> bool:
     """Whether a channel's filter lets the event through."""
-    return not expression or _run("filter", engine.evaluate, expression, vars(event), size=len(event.payload))
+    if not expression:
+        return True
+    with _explained("filter") as turn:
+        return pool.call(turn, engine.evaluate, expression, vars(event), payload_length=len(event.payload))
 
 
 def render(template: str, event: Event, escape: Escape = str, *, name: str = "template") -> str:
     """`escape` is applied to every value that the template prints, and to none of the template's own text."""
-    return _run(name, engine.render, template, vars(event), escape, name, size=len(event.payload))
+    with _explained(name) as turn:
+        return pool.call(turn, engine.render, template, vars(event), escape, name, payload_length=len(event.payload))
 
 
 def validate_filter(expression: str) -> None:
@@ -63,17 +78,22 @@ def _validate(name: str, check: Callable[..., None], source: str) -> None:
     if len(source) > MAX_SOURCE_LENGTH:
         raise ValidationError(f"Use at most {MAX_SOURCE_LENGTH:,} characters.", code="max_length")
     try:
-        _run(name, check, source, [field.name for field in fields(Event)])
+        with _explained(name) as turn:
+            pool.call(turn, check, source, [field.name for field in fields(Event)])
     except SendError as error:
         raise ValidationError(str(error), code="invalid") from None
 
 
-def _run(name: str, function: Callable[..., Answer], source: str, *arguments: Any, size: int = 0) -> Answer:
+@contextmanager
+def _explained(name: str) -> Iterator[pool.Turn]:
     try:
-        return pool.call(function, source, *arguments, payload_length=size)
+        yield _turn.get() or pool.Turn("editors", time.monotonic() + EDITORS_WAIT_SECONDS)
     except TemplateFaultError as fault:
         raise TransformationError(str(fault)) from None
-    except pool.OverLimitError:
-        raise TooCostlyError(f"The {name} takes more time or memory than is allowed.") from None
+    except pool.OverLimitError as excess:
+        raise TransformationError(f"The {name} {excess}.") from None
+    except pool.BusyError:
+        reason = f"Slow filters or templates kept the {name} waiting too long."
+        raise SendError(reason, Cause.TRANSFORMATION) from None
     except pool.ProcessLostError as loss:
         raise SendError(f"The process that applies the {name} failed ({loss}).", Cause.INTERNAL) from None

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 
 from django.db import transaction
@@ -17,6 +17,7 @@ from deliveries import backend, routing, transitions
 from deliveries.backend import LockSpace, lock_names
 from deliveries.event_types import RESERVED_PREFIX
 from deliveries.models import Delivery, Endpoint, Priority, Screening
+from deliveries.screening import Screener
 from messages_app import payloads, quotas
 from messages_app.models import EventType, Message, MessageStatus
 from messages_app.statuses import statuses_of
@@ -46,6 +47,7 @@ class _Terms:
     routes: routing.RoutingTable
     project_id: int
     monthly_limit: int | None
+    screener: Screener = field(default_factory=Screener)
 
     @classmethod
     def of(cls, environment_id: int) -> "_Terms":
@@ -53,7 +55,7 @@ class _Terms:
         return cls(routing.table_for(environment_id, revision), project_id, monthly_limit)
 
     def deliveries_for(self, message: Message) -> list[Delivery]:
-        return _deliveries(message, self.routes.matching(message.event_type, message.customer_id))
+        return _deliveries(message, self.routes.matching(message.event_type, message.customer_id), self.screener)
 
     def charge(self, messages: Iterable[Message]) -> None:
         if count := sum(m.is_routed and not m.event_type.startswith(RESERVED_PREFIX) for m in messages):
@@ -99,7 +101,7 @@ def send_test(endpoint: Endpoint, message: Message) -> Receipt:
     message.payload = example.example_payload if example else _TEST_PAYLOAD
     message.environment_id, message.customer_id = endpoint.environment_id, endpoint.customer_id
     message.is_test = message.is_routed = True
-    deliveries = _deliveries(message, terms.routes.of_endpoint(endpoint.pk))
+    deliveries = _deliveries(message, terms.routes.of_endpoint(endpoint.pk), terms.screener)
     if not deliveries:
         raise Conflict("The endpoint has no channel with anywhere to send.", "no_destination")
     message.save()
@@ -125,10 +127,10 @@ def route(message_id: str) -> Receipt:
     return _receipt(message, deliveries)
 
 
-def _deliveries(message: Message, routes: Iterable[routing.Route]) -> list[Delivery]:
+def _deliveries(message: Message, routes: Iterable[routing.Route], screener: Screener) -> list[Delivery]:
     deliveries = []
     for each in routes:
-        screening = Screening.PASSED if message.is_test else each.screen(message.event)
+        screening = Screening.PASSED if message.is_test else screener.screen(each.filter, message.event)
         deliveries += [
             Delivery(
                 message_id=message.pk,
@@ -175,7 +177,7 @@ def _first_of_each(environment_id: int, messages: Sequence[Message]) -> Sequence
 
 
 def _difference(message: Message, first: Message) -> str | None:
-    for field in ("event_type", "customer_id", "session_id"):
-        if getattr(message, field) != getattr(first, field):
-            return field
+    for name in ("event_type", "customer_id", "session_id"):
+        if getattr(message, name) != getattr(first, name):
+            return name
     return None if payloads.is_same(message.payload, first.payload) else "payload"

@@ -67,7 +67,7 @@ class Screening(models.IntegerChoices):
 
     PASSED = 0
     DROPPED = 1
-    # The filter raised an error, so it is applied again before each attempt.
+    # The filter raised an error or was slow, so it is applied again before each attempt.
     UNDECIDED = 2
 
 

@@ -8,14 +8,14 @@ from typing import Any
 import minijinja
 import msgspec
 
-from deliveries.templating.escapes import Escape
+from deliveries.templating.escapes import Escape, for_json_string
 
 # minijinja charges for bytes as well as for steps, so each character of the payload adds to this.
 FUEL = 250_000
 MAX_OUTPUT_LENGTH = 2 * 1024 * 1024
 
 _DECODER = msgspec.json.Decoder(float_hook=float)
-# minijinja's own details can quote the payload.
+# By an error's kind, or the start of its detail. The details themselves can quote the payload.
 _FAULTS = {
     "UndefinedError": "it uses a value that the message does not have",
     "OutOfFuel": "it takes more work than is allowed",
@@ -24,6 +24,9 @@ _FAULTS = {
     "TemplateNotFound": "it cannot include other templates",
     "MissingArgument": "a call lacks an argument",
     "TooManyArguments": "a call has too many arguments",
+    "recursion limit": "it calls itself too deep",
+    "range has too many": "a range has more than 100,000 numbers",
+    "unable to calculate": "a calculation divides by zero or gets too large",
 }
 
 
@@ -41,8 +44,11 @@ def render(template: str, event: Mapping[str, str], escape: Escape, name: str) -
     def finalize(value: Any) -> Any:
         return value if hasattr(value, "__html__") else minijinja.safe(escape(as_text(value)))
 
-    # With auto-escaping on, what `tojson` and a `set` with a body produce is marked safe, and so not escaped twice.
-    environment = _environment(event, finalizer=finalize, auto_escape_callback=lambda _: "html")
+    # With auto-escaping on, what a macro or a `set` with a body produces is marked safe, and so not escaped twice.
+    # Under a name of its own, filters such as `escape` and `replace` go through the finalizer too.
+    environment = _environment(event, finalizer=finalize, auto_escape_callback=lambda _: "channel")
+    if escape is not for_json_string:  # minijinja's own marks its output safe, which it is only inside JSON.
+        environment.add_filter("tojson", _to_json)
     variables = _variables(event)
     with _explained(name):
         output = environment.render_str(template, **variables)
@@ -56,6 +62,10 @@ def as_text(value: Any) -> str:
     if value is None or callable(value):
         return ""
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+
+
+def _to_json(value: Any, indent: int | None = None) -> str:
+    return json.dumps(value, ensure_ascii=False, default=str, indent=2 if indent is True else indent or None)
 
 
 def parse(payload: str) -> Any:
@@ -74,7 +84,10 @@ def _explained(name: str) -> Iterator[None]:
     try:
         yield
     except minijinja.TemplateError as error:
-        fault = _FAULTS.get(error.kind, "a value is not of the type that it needs")
+        known = (
+            fault for start, fault in _FAULTS.items() if start == error.kind or str(error.detail).startswith(start)
+        )
+        fault = next(known, "a value is not of the type or form that it needs")
         raise TemplateFaultError(f"The {name} failed on line {error.line or 1}: {fault}.") from None
     except MemoryError:
         raise

@@ -8,8 +8,10 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Callable
-from contextlib import suppress
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from functools import cache
 from multiprocessing import Pipe
 from typing import Any, TypeVar
@@ -21,24 +23,44 @@ PROCESSES = 4
 SECONDS, SECONDS_PER_MIB = 2, 5
 MEMORY, MEMORY_PER_MIB = 256 * MIB, 128 * MIB
 
-_OUT_OF_TIME_MEMORY_OR_STACK = {-signal.SIGPROF, -signal.SIGABRT, -signal.SIGSEGV, -signal.SIGBUS}
+_EXCESSES = {
+    -signal.SIGPROF: "takes more time than is allowed",
+    -signal.SIGABRT: "takes more memory than is allowed",
+    -signal.SIGSEGV: "nests a value too deep",
+    -signal.SIGBUS: "nests a value too deep",
+}
 
 Answer = TypeVar("Answer")
 
 
 class OverLimitError(Exception):
-    pass
+    """Its text says what the template does too much of."""
+
+
+class BusyError(Exception):
+    """The turn did not come in time."""
 
 
 class ProcessLostError(Exception):
     """The process could not start or was ended, through no fault of the template."""
 
 
-def call(function: Callable[..., Answer], source: str, *arguments: Any, payload_length: int = 0) -> Answer:
-    """Returns `function(source, *arguments)`, or raises its TemplateFaultError."""
+@dataclass(frozen=True)
+class Turn:
+    """An owner has one process at a time, so that its slow templates leave the rest to the others."""
+
+    owner: str
+    # By `time.monotonic`.
+    give_up_at: float
+    # Less processor time than the usual.
+    seconds: float | None = None
+
+
+def call(turn: Turn, function: Callable[..., Answer], *arguments: Any, payload_length: int = 0) -> Answer:
+    """Returns what the function does, or raises its TemplateFaultError."""
     mebibytes = payload_length / MIB
-    limits = SECONDS + SECONDS_PER_MIB * mebibytes, MEMORY + int(MEMORY_PER_MIB * mebibytes)
-    answer: Answer | Exception = _pool_of(os.getpid()).ask(source, (function, (source, *arguments), *limits))
+    limits = (turn.seconds or SECONDS) + SECONDS_PER_MIB * mebibytes, MEMORY + int(MEMORY_PER_MIB * mebibytes)
+    answer: Answer | Exception = _pool_of(os.getpid()).ask(turn, (function, arguments, *limits))
     if isinstance(answer, Exception):
         raise answer
     return answer
@@ -67,8 +89,8 @@ class _Process:
             self._pipe.send(request)
             return self._pipe.recv()
         except (EOFError, OSError):
-            if (status := self.close()) in _OUT_OF_TIME_MEMORY_OR_STACK:
-                raise OverLimitError from None
+            if (status := self.close()) in _EXCESSES:
+                raise OverLimitError(_EXCESSES[status]) from None
             raise ProcessLostError(f"it ended with status {status}") from None
 
     def close(self) -> int:
@@ -80,11 +102,10 @@ class _Pool:
     def __init__(self) -> None:
         self._idle: list[_Process] = []
         self._places = threading.BoundedSemaphore(PROCESSES)
-        self._turns: WeakValueDictionary[str, threading.Lock] = WeakValueDictionary()
+        self._owners: WeakValueDictionary[str, threading.Lock] = WeakValueDictionary()
 
-    def ask(self, source: str, request: Any) -> Any:
-        # One process at a time for each template, so that a slow one leaves the rest to the others.
-        with self._turns.setdefault(source, threading.Lock()), self._places:
+    def ask(self, turn: Turn, request: Any) -> Any:
+        with _held(self._owners.setdefault(turn.owner, threading.Lock()), turn), _held(self._places, turn):
             process = self._take()
             answer = process.ask(request)
             self._idle.append(process)
@@ -99,6 +120,16 @@ class _Pool:
             return _Process()
         except OSError as error:
             raise ProcessLostError(error.strerror) from None
+
+
+@contextmanager
+def _held(lock: "threading.Lock | threading.Semaphore", turn: Turn) -> Iterator[None]:
+    if not lock.acquire(timeout=max(turn.give_up_at - time.monotonic(), 0)):
+        raise BusyError
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 @cache

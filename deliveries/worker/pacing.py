@@ -75,7 +75,7 @@ def _adjust_pace(lane: Lane, report: Report, now: datetime) -> None:
         lane.window = max(lane.window // 2, 1)
     elif outcome.cause == Cause.TIMEOUT:
         lane.window = min(lane.window, max(lane.window // 2, Lane.FIRST_WINDOW))
-    else:
+    elif outcome.cause != Cause.TRANSFORMATION:
         lane.window = min(lane.window + 1, lane.max_in_flight)
 
 

@@ -7,6 +7,7 @@ import traceback
 from collections import Counter, deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
 
 from django.utils import timezone
 
@@ -14,7 +15,7 @@ from deliveries.kinds import SENDERS
 from deliveries.kinds.parcel import Parcel
 from deliveries.models import Delivery, Screening
 from deliveries.outcomes import Outcome, Report, SendError, Verdict, internal_fault
-from deliveries.transformations import passes
+from deliveries.transformations import on_behalf_of, passes
 from deliveries.transitions.removal import DESTINATION_DELETED, MEMBER_LEFT
 from deliveries.transitions.waiting import DROPPED, EXPIRED
 
@@ -87,14 +88,20 @@ class Senders:
 def attempt(delivery: Delivery, parcel: Parcel) -> Report:
     started_at, started = timezone.now(), time.monotonic()
     try:
-        reason = _reason_to_cancel(delivery, parcel)
-        outcome = Outcome(Verdict.CANCELLED, reason) if reason else SENDERS[parcel.channel.kind](parcel)
+        with on_behalf_of(delivery.endpoint_id, _seconds_to_wait(delivery, parcel, started_at)):
+            reason = _reason_to_cancel(delivery, parcel)
+            outcome = Outcome(Verdict.CANCELLED, reason) if reason else SENDERS[parcel.channel.kind](parcel)
     except SendError as error:
         outcome = error.outcome
     except Exception as error:
         log_fault(delivery, error)
         outcome = internal_fault(error)
     return Report(delivery, outcome, started_at, round((time.monotonic() - started) * 1000))
+
+
+def _seconds_to_wait(delivery: Delivery, parcel: Parcel, now: datetime) -> float:
+    timeout = parcel.channel.endpoint.timeout_seconds
+    return min(timeout, (delivery.expires_at - now).total_seconds()) if delivery.expires_at else timeout
 
 
 def _reason_to_cancel(delivery: Delivery, parcel: Parcel) -> str | None:

@@ -14,6 +14,7 @@ from deliveries import routing
 from deliveries.kinds.http import describe_status
 from deliveries.models import Attempt, Channel, Delivery, FailureKind, Lane, Screening, Status
 from deliveries.outcomes import Cause, Outcome, Verdict
+from deliveries.screening import Screener
 from deliveries.signals import Repair, failed_changed
 from deliveries.transitions.waiting import DROPPED
 from failures import tallies
@@ -67,7 +68,8 @@ def write() -> None:
                 delivery = Delivery(id=new_id("dlv", at), message=message, channel=channels[route.channel_id])
                 delivery.environment_id, delivery.endpoint_id = message.environment_id, route.endpoint_id
                 delivery.recipient, delivery.recipient_digest = recipient, digest
-                delivery.source_kind, delivery.screening = message.source_kind, route.screen(message.event)
+                delivery.source_kind = message.source_kind
+                delivery.screening = Screener().screen(route.filter, message.event)
                 delivery.created_at = at
                 _play_out(delivery, _outcomes(delivery, now - at), rows)
     _store(rows, now)

@@ -1,5 +1,6 @@
+import html
 import json
-from urllib.parse import parse_qs
+from urllib.parse import parse_qs, quote_plus
 
 import pytest
 from hypothesis import given
@@ -8,6 +9,7 @@ from standardwebhooks import Webhook
 
 from deliveries.kinds import KINDS, webhook
 from deliveries.models import Channel, Connection
+from deliveries.templating import escapes
 from deliveries.transformations import Event, render, validate_template
 from tests.support.api import error_of
 from tests.support.working import work
@@ -50,6 +52,22 @@ def test_values_are_escaped_for_the_content_type(wire):
     form = {"content-type": "application/x-www-form-urlencoded"}
     assert parse_qs(wire("webhook", template="a={{ payload }}", headers=form).read("1&b=2")) == {"a": ["1&b=2"]}
     assert wire("webhook", template="[{{ payload }}", headers={"Content-Type": "text/plain"}).read('"') == '["'
+
+
+@pytest.mark.parametrize("escape", [escapes.for_json_string, escapes.for_slack, html.escape, quote_plus])
+@pytest.mark.parametrize(
+    "printed",
+    ["payload | e", "named | replace('N', payload)", "'%s' | safe | format(payload)", "('' | safe) ~ payload"],
+)
+def test_no_filter_takes_a_value_past_the_channels_escaping(escape, printed):
+    text = '@all <b> 1+1 & 100% "Tom\'s"\n\\'
+    assert render("{% set named %}N{% endset %}{{ " + printed + " }}", event_with(text), escape) == escape(text)
+
+
+def test_json_in_a_form_is_encoded_as_one_field():
+    payload = {"sum": "1+1 & 100%"}
+    [field] = parse_qs(render("a={{ payload | tojson(indent=2) }}", event_with(payload), quote_plus))["a"]
+    assert json.loads(field) == payload
 
 
 def test_broken_json_is_not_sent(wire):
