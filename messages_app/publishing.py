@@ -1,6 +1,7 @@
 """Accepting messages. A message and its deliveries are stored in one transaction, or not at all."""
 
 import json
+import random
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -22,6 +23,8 @@ from messages_app import payloads, quotas
 from messages_app.models import EventType, Message, MessageStatus
 from messages_app.statuses import statuses_of
 
+# About so many messages go by on a connection before it plans its queries again.
+MESSAGES_PER_PLAN = 500
 # Every publish runs this, and the ORM would take several times longer to write it than the database to run it.
 _TERMS = """
     SELECT e.revision, e.project_id, plan.monthly_limit
@@ -71,6 +74,8 @@ def publish(environment_id: int, messages: Sequence[Message]) -> list[Receipt]:
         message.pk = new_id("msg", now + timedelta(microseconds=position))
         planned[message.pk] = terms.deliveries_for(message)
         message.is_routed = bool(planned[message.pk])
+    if random.randrange(MESSAGES_PER_PLAN) < len(messages):  # noqa: S311
+        backend.forget_plans()
     with transaction.atomic():
         firsts = _first_of_each(environment_id, messages)
         new = [message for message, first in zip(messages, firsts, strict=True) if first is message]

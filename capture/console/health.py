@@ -7,7 +7,7 @@ from django.db.models import Min, OuterRef, Q, QuerySet, Subquery
 from django.utils import timezone
 
 from capture.pages.counts import Count
-from deliveries.models import UNFINISHED, Delivery, Endpoint, Heartbeat, Priority, Status, with_status
+from deliveries.models import UNFINISHED, Delivery, Endpoint, Heartbeat, Priority, with_status
 from failures.models import FailureEvent
 
 QUEUE_CAP = 100_000
@@ -36,7 +36,8 @@ class SiteHealth:
 
     def oldest_due_at(self) -> datetime | None:
         """Leaves out paused endpoints, whose deliveries are meant to wait."""
-        queue = Delivery.objects.filter(status=Status.PENDING, endpoint=OuterRef("pk")).order_by("next_attempt_at")
+        pending = Delivery.objects.filter(next_attempt_at__isnull=False, endpoint=OuterRef("pk"))
+        queue = pending.order_by("next_attempt_at")
         heads = {p.name: Min(Subquery(queue.filter(priority=p).values("next_attempt_at")[:1])) for p in Priority}
         found: list[datetime | None] = list(self._endpoints.filter(paused=False).aggregate(**heads).values())
         return min((moment for moment in found if moment and moment <= timezone.now()), default=None)

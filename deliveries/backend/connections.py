@@ -16,10 +16,12 @@ def prepare_drain_connection() -> None:
             cursor.execute("SET idle_in_transaction_session_timeout = '10s'")
             # A queue's statistics are always stale, and only a plain index scan clears dead entries as it passes them.
             cursor.execute("SET enable_bitmapscan = off; SET enable_seqscan = off")
+            # A drain looks rows up by their ids, and these joins would read a whole index to do it.
+            cursor.execute("SET enable_hashjoin = off; SET enable_mergejoin = off")
 
 
 def forget_plans() -> None:
-    """A plan that was kept from when the queue was nearly empty would read all of it after a burst."""
+    """A plan that was kept from when a table was nearly empty, such as a foreign key's, reads all of it later."""
     if is_postgresql():
         with connection.cursor() as cursor:
             cursor.execute("DISCARD PLANS")

@@ -1,4 +1,8 @@
-"""The queries with which a drain finds its work."""
+"""The queries with which a drain finds its work.
+
+A delivery has a due time just while it is pending, and they ask for that. Asked for the status, PostgreSQL would sort
+the whole backlog from another index whenever its statistics are from a time when nothing was pending.
+"""
 
 from collections.abc import Mapping
 from datetime import datetime
@@ -14,14 +18,14 @@ _DUE_ON_POSTGRESQL = """
     FROM unnest(%s::text[], %s::int[], %s::int[]) AS share (endpoint_id, size, priority), LATERAL (
         SELECT due.id FROM generate_series(0, share.priority) AS rank, LATERAL (
             SELECT id FROM deliveries_delivery
-            WHERE status = 'pending' AND endpoint_id = share.endpoint_id AND priority = rank AND next_attempt_at <= %s
+            WHERE endpoint_id = share.endpoint_id AND priority = rank AND next_attempt_at <= %s
             ORDER BY next_attempt_at LIMIT share.size FOR NO KEY UPDATE SKIP LOCKED
         ) AS due LIMIT share.size
     ) AS taken
 """
 _DUE_ON_SQLITE = """
     SELECT id, endpoint_id FROM deliveries_delivery INDEXED BY delivery_queue
-    WHERE status = 'pending' AND endpoint_id = %s AND priority IN (0, min(1, %s), %s) AND next_attempt_at <= %s
+    WHERE endpoint_id = %s AND priority IN (0, min(1, %s), %s) AND next_attempt_at <= %s
     ORDER BY priority, next_attempt_at LIMIT %s
 """
 
@@ -31,10 +35,15 @@ def endpoints_with_due_work(now: datetime) -> list[str]:
     found = run_prepared(
         """
         WITH RECURSIVE waiting (id) AS (
-            SELECT min(endpoint_id) FROM deliveries_delivery WHERE status = 'pending'
+            SELECT (
+                SELECT endpoint_id FROM deliveries_delivery WHERE next_attempt_at IS NOT NULL
+                ORDER BY endpoint_id, priority, next_attempt_at LIMIT 1
+            )
             UNION ALL
-            SELECT (SELECT min(endpoint_id) FROM deliveries_delivery WHERE status = 'pending' AND endpoint_id > w.id)
-            FROM waiting w WHERE w.id IS NOT NULL
+            SELECT (
+                SELECT endpoint_id FROM deliveries_delivery WHERE next_attempt_at IS NOT NULL AND endpoint_id > w.id
+                ORDER BY endpoint_id, priority, next_attempt_at LIMIT 1
+            ) FROM waiting w WHERE w.id IS NOT NULL
         ), priorities (value) AS (VALUES (%(test)s), (%(live)s), (%(bulk)s))
         SELECT DISTINCT e.id
         FROM waiting w
@@ -42,8 +51,9 @@ def endpoints_with_due_work(now: datetime) -> list[str]:
         JOIN deliveries_lane l ON l.endpoint_id = w.id
         JOIN priorities p ON p.value = %(test)s OR NOT (e.paused OR coalesce(l.slowed_until > %(now)s, FALSE))
         WHERE %(now)s >= (
-            SELECT min(next_attempt_at) FROM deliveries_delivery
-            WHERE status = 'pending' AND endpoint_id = w.id AND priority = p.value
+            SELECT next_attempt_at FROM deliveries_delivery
+            WHERE next_attempt_at IS NOT NULL AND endpoint_id = w.id AND priority = p.value
+            ORDER BY next_attempt_at LIMIT 1
         )
         """,
         {"now": connection.ops.adapt_datetimefield_value(now)} | {p.name.lower(): p.value for p in Priority},

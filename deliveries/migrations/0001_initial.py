@@ -485,7 +485,7 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="delivery",
             index=models.Index(
-                condition=models.Q(("status", "pending")),
+                condition=models.Q(("next_attempt_at__isnull", False)),
                 fields=["endpoint", "priority", "next_attempt_at"],
                 name="delivery_queue",
             ),

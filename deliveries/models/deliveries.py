@@ -126,7 +126,9 @@ class Delivery(models.Model):
         # Every status change writes to each index that the row falls in, so most of them are partial.
         indexes = [
             models.Index(
-                fields=["endpoint", "priority", "next_attempt_at"], condition=Q(status="pending"), name="delivery_queue"
+                fields=["endpoint", "priority", "next_attempt_at"],
+                condition=Q(next_attempt_at__isnull=False),
+                name="delivery_queue",
             ),
             models.Index(fields=["endpoint"], condition=Q(leased_until__isnull=False), name="delivery_leased"),
             models.Index(

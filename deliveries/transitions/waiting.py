@@ -57,7 +57,7 @@ def _cancel_batch(deliveries: QuerySet[Delivery], reason: str) -> bool:
 def hurry(endpoint: Endpoint) -> int:
     """Make the endpoint's scheduled retries due now. Returns how many there were."""
     now, count = timezone.now(), 0
-    scheduled = endpoint.deliveries.filter(status=Status.PENDING, next_attempt_at__gt=now, attempt_count__gt=0)
+    scheduled = endpoint.deliveries.filter(next_attempt_at__gt=now, attempt_count__gt=0)
     while True:
         with transaction.atomic():
             # One that fails again meanwhile has had its turn.

@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from django.db.models import F
+from django.db.models import F, OuterRef, Subquery
 from django.utils import timezone
 
 from capture.database import OUTAGES
 from capture.encryption import EncryptionKeyError
-from capture.models import Keyring
+from capture.models import Environment, Keyring
 from deliveries import backend, transitions
 from deliveries.kinds.parcel import Parcel
 from deliveries.models import Channel, Delivery, Member
@@ -37,7 +37,8 @@ _TO_SEND = Delivery.objects.only(
     "provider_id",
     "segments",
 ).annotate(
-    revision=F("environment__revision"),
+    # As a join, it tempts PostgreSQL to start from the environment and read all its deliveries.
+    revision=Subquery(Environment.objects.filter(pk=OuterRef("environment")).values("revision")),
     event_type=F("message__event_type"),
     customer_id=F("message__customer_id"),
     payload=F("message__payload"),

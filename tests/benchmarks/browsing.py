@@ -41,11 +41,15 @@ _ADMIN = [
     *(f"messages_app/message/{query}" for query in ("", "?status=failed", "?q=rare-customer", "{message}/change/")),
     *(f"failures/failureevent/{query}" for query in ("", "?state=skipped", "?q={delivery}")),
     "deliveries/endpoint/",
+    "deliveries/endpoint/{endpoint}/change/",
+    "deliveries/delivery/{delivery}/change/",
 ]
 _OPERATORS_ONLY = ["/api/audit", "/admin/capture/auditentry/", "/admin/capture/auditentry/?q=none", "/api/metrics"]
 _OPERATORS_ONLY += ["/api/sources", "/api/connections", "/admin/failures/job/", "/admin/messages_app/source/"]
 _OPERATORS_ONLY += [f"/admin/deliveries/{name}/" for name in ("channel", "connection")]
 _OPERATORS_ONLY += [f"/admin/capture/{name}/" for name in ("apikey", "user", "project", "plan")]
+_OPERATORS_ONLY += ["/admin/auth/group/", "/admin/messages_app/eventtype/", "/admin/capture/auditentry/?cursor={audit}"]
+_OPERATORS_ONLY += ["/admin/deliveries/channel/{channel}/change/", "/admin/failures/failureevent/{failure}/change/"]
 PATHS = [
     *(f"{root}{path}" for path in _LISTS for root in ("/", "/api/")),
     *(f"/failed{query}" for query in _FAILED),

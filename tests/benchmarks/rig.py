@@ -107,7 +107,7 @@ def seed(capture, function, *arguments):
 
 
 def memory_of(capture, process):
-    """In MB, with shared pages counted once."""
+    """In MB, with each shared page divided among the processes that share it."""
     total = 0
     for member in capture.family(process):
         with suppress(psutil.Error):

@@ -121,6 +121,10 @@ def history(count, failures=0, stem="event", newest_days=0, oldest_days=29, wait
                         reason = f"The receiver answered HTTP {dice.choice([500, 502, 503])}."
                         detail = f"Order {n} not found in store {dice.randrange(40)}"
                         outcomes[pk] = Outcome(Verdict.TRY_AGAIN, reason, Cause.HTTP_5XX, detail=detail)
+                    elif n % 300 == 1:
+                        state["status"] = dice.choice([Status.SKIPPED.value, Status.CANCELLED.value])
+                    elif n % 300 == 3 and n > count * 29 // 30:
+                        state = {"attempt_count": n // 300 % 2, "next_attempt_at": now + timedelta(days=1)}
                     delivery(
                         id=pk,
                         message_id=message_id,
@@ -154,6 +158,7 @@ def audience(audit_entries):
         set_role(reader, endpoint, "reader")
     old = mine[0].deliveries.order_by("pk")[200]
     found = {"endpoint": mine[0].pk, "channel": old.channel_id, "delivery": old.pk, "message": old.message_id}
+    found["audit"] = AuditEntry.objects.order_by("pk")[100].pk
     found["failure"] = FailureEvent.objects.order_by("pk")[100].pk
     for user in User.objects.all():
         client = Client()
