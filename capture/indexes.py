@@ -2,10 +2,16 @@
 
 from collections.abc import Collection
 
+from django.db import connection
 from django.db.models import Q
+
+# PostgreSQL sees that it is implied, for lists up to this long. Told twice, it would expect far too few rows.
+_IMPLIED_UP_TO = 100
 
 
 def one_of(field: str, values: Collection[str], *, unindexed: str = "") -> Q:
     """For a field whose index leaves out its commonest value."""
     condition = Q((f"{field}__in", values))
-    return condition if unindexed in values else condition & ~Q((field, unindexed))
+    if unindexed in values or (connection.vendor == "postgresql" and len(values) <= _IMPLIED_UP_TO):
+        return condition
+    return condition & ~Q((field, unindexed))

@@ -8,7 +8,7 @@ from datetime import timedelta
 
 from django.core.exceptions import PermissionDenied, ValidationError
 from django.db import transaction
-from django.db.models import Case, Count, Exists, F, OuterRef, Value, When
+from django.db.models import Case, Count, Exists, F, OuterRef, Q, Value, When
 from django.http import HttpRequest, QueryDict
 from django.utils import timezone
 from django_q.tasks import async_task
@@ -17,7 +17,7 @@ from capture import audit
 from capture.models import User, user_of
 from deliveries import backend, transitions
 from deliveries.access import Role, Roles
-from deliveries.models import ChannelKind, Delivery, Status, with_status
+from deliveries.models import Channel, ChannelKind, Delivery, Status, with_status
 from deliveries.transitions.refusing import Refusal, first_refusal
 from failures.filters import Events, FailureFilter
 from failures.models import FailureEvent, Job
@@ -53,18 +53,20 @@ class Preview:
         return self.total - self.refused.total()
 
 
-def preview(action: Job.Action, events: Events) -> Preview:
+def preview(action: Job.Action, events: Events, total: int) -> Preview:
     if action == Job.Action.SKIP:
-        return Preview(events.count(), Counter())
+        return Preview(total, Counter())
     deliveries = Delivery.objects.filter(with_status(Status.FAILED), pk__in=events.values("delivery"))
-    deliveries = deliveries.annotate(refusal=first_refusal())
+    to_people = Channel.objects.filter(kind__in=[ChannelKind.MAIL, ChannelKind.SMS])
+    worth_a_word = Q(refusal__isnull=False) | Q(channel__in=to_people)
+    deliveries = deliveries.annotate(refusal=first_refusal()).filter(worth_a_word)
     refused, kinds = Counter[str](), Counter[str]()
     for refusal, kind, count in deliveries.values_list("refusal", "channel__kind").annotate(count=Count("*")):
         if refusal:
             refused[refusal] += count
         else:
             kinds[kind] += count
-    return Preview(refused.total() + kinds.total(), refused, kinds[ChannelKind.MAIL], kinds[ChannelKind.SMS])
+    return Preview(total, refused, kinds[ChannelKind.MAIL], kinds[ChannelKind.SMS])
 
 
 def beyond_role(user: User, events: Events) -> Events:

@@ -61,7 +61,7 @@ def having_status(messages: QuerySet[Message], status: str, deliveries: QuerySet
     else:
         # The other statuses are rare, so the search starts from their deliveries.
         ids = deliveries.filter(RULES[wanted]).values("message")
-        if wanted == MessageStatus.FAILED:
+        if wanted not in (MessageStatus.RETRYING, MessageStatus.PENDING):
             # Given them newest first, PostgreSQL stops at a page's end. Django orders a subquery only if it is sliced.
             ids = ids.distinct().order_by("-message")[: sys.maxsize]
         messages = messages.filter(pk__in=ids)

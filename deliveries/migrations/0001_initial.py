@@ -518,6 +518,14 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name="delivery",
+            index=models.Index(
+                condition=models.Q(("status__in", ["skipped", "cancelled"])),
+                fields=["message"],
+                name="delivery_given_up",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="delivery",
             index=models.Index(fields=["environment", "id"], name="delivery_by_environment"),
         ),
         migrations.AddIndex(

@@ -140,6 +140,9 @@ class Delivery(models.Model):
                 fields=["message"], condition=Q(completed_at=None, attempt_count__gt=0), name="delivery_retrying"
             ),
             models.Index(fields=["message"], condition=Q(status="failed"), name="delivery_failed"),
+            models.Index(
+                fields=["message"], condition=Q(status__in=["skipped", "cancelled"]), name="delivery_given_up"
+            ),
             models.Index(fields=["environment", "id"], name="delivery_by_environment"),
             models.Index(fields=["endpoint", "id"], name="delivery_by_endpoint"),
             models.Index(

@@ -60,11 +60,12 @@ class BulkPage(SupportPage):
     def _ask(self, failures: FailureFilter, form: OrderForm) -> HttpResponse:
         counts, query = groups.by_endpoint(failures.qs), failures.pinned_query()
         named = groups.endpoints_by_id(list(counts)[:ENDPOINTS_NAMED])
+        preview = jobs.preview(self.audit_action, failures.qs, sum(each.total() for each in counts.values()))
         context = self.get_context_data(
             form=form,
             token=secrets.token_hex(16),
             fields=list(query.lists()),
-            preview=(preview := jobs.preview(self.audit_action, failures.qs)),
+            preview=preview,
             refused=_explained(preview.refused),
             endpoints=[(named[pk], counts[pk].total()) for pk in counts if pk in named],
             other_endpoints=len(counts) - len(named),

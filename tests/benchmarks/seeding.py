@@ -121,7 +121,7 @@ def history(count, failures=0, stem="event", newest_days=0, oldest_days=29, wait
                         reason = f"The receiver answered HTTP {dice.choice([500, 502, 503])}."
                         detail = f"Order {n} not found in store {dice.randrange(40)}"
                         outcomes[pk] = Outcome(Verdict.TRY_AGAIN, reason, Cause.HTTP_5XX, detail=detail)
-                    elif n % 300 == 1:
+                    elif n % 600 in (0, 1, 301):  # Both deliveries of one message, and one of another's.
                         state["status"] = dice.choice([Status.SKIPPED.value, Status.CANCELLED.value])
                     elif n % 300 == 3 and n > count * 29 // 30:
                         state = {"attempt_count": n // 300 % 2, "next_attempt_at": now + timedelta(days=1)}
