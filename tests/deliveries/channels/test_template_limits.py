@@ -82,6 +82,7 @@ def while_busy(endpoint_id, senders=1):
         occupying = [threads.submit(occupy) for _ in range(senders)]
         busy = wait_until(lambda: first_to_spend_more(spent))
         yield occupying
+        wait_until(lambda: sum(not each.done() for each in occupying) == 1)  # Or the next would take its turn.
         busy.kill()
 
 
