@@ -129,9 +129,9 @@ def test_a_publish_that_has_waited_long_enough_leaves_the_other_filters_to_the_w
 
 def test_a_process_that_is_killed_while_idle_is_replaced():
     rendered("")
-    for process in rendering_processes():
+    for process in (idle := rendering_processes()):
         process.kill()
-    wait_until(lambda: not rendering_processes())
+    wait_until(lambda: all(process.status() == psutil.STATUS_ZOMBIE for process in idle))
     assert rendered("{{ 1 }}") == "1"
 
 
