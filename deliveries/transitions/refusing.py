@@ -8,7 +8,8 @@ from django.db import models
 from django.db.models import Case, Exists, OuterRef, Q, Value, When
 from django.utils import timezone
 
-from deliveries.models import Channel, Delivery, Member, Status
+from deliveries.models import Delivery, Member, Status
+from deliveries.transitions.removal import removed_channels
 
 COOL_OFF = timedelta(minutes=1)
 
@@ -33,14 +34,13 @@ def first_refusal(*, replaying: bool = False) -> Case:
     """Annotates a delivery with the code of its refusal, or with None."""
     now = timezone.now()
     member = Member.objects.filter(channel=OuterRef("channel"), digest=OuterRef("recipient_digest"))
-    removed = Channel.objects.filter(~Q(deleted_at=None, connection__deleted_at=None))
     wrong_status = (
         {Refusal.NOT_REPLAYABLE: ~Q(status__in=[Status.SUCCEEDED, Status.SKIPPED])}
         if replaying
         else {Refusal.NOT_FAILED: ~Q(status=Status.FAILED)}
     )
     checks = wrong_status | {
-        Refusal.DESTINATION_DELETED: Q(channel__in=removed),
+        Refusal.DESTINATION_DELETED: Q(channel__in=removed_channels()),
         Refusal.NOT_A_MEMBER: ~Q(recipient_digest="") & ~Exists(member),
         Refusal.EXPIRED: Q(expires_at__lte=now),
         Refusal.RETRY_LIMIT: Q(manual_retries__gte=settings.CAPTURE_MAX_MANUAL_RETRIES),
