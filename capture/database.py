@@ -14,9 +14,13 @@ def describe_outage(error: Exception) -> str:
     return f"Capture cannot use its database ({cause})."
 
 
+def is_postgresql() -> bool:
+    return connection.vendor == "postgresql"
+
+
 def keeping_plans() -> AbstractContextManager[None]:
     """For SQL that runs so often that PostgreSQL should not plan it each time. Pages need a plan for their values."""
-    return connection.execute_wrapper(_bind_on_server) if connection.vendor == "postgresql" else nullcontext()
+    return connection.execute_wrapper(_bind_on_server) if is_postgresql() else nullcontext()
 
 
 def _bind_on_server(execute: Any, sql: str, parameters: Any, many: bool, context: dict[str, Any]) -> Any:

@@ -1,12 +1,10 @@
-"""Which database this is, and how a process behaves on its connection."""
+"""How a process behaves on its connection."""
 
 import time
 
 from django.db import connection
 
-
-def is_postgresql() -> bool:
-    return connection.vendor == "postgresql"
+from capture.database import is_postgresql
 
 
 def prepare_drain_connection() -> None:

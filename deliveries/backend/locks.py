@@ -4,8 +4,7 @@ import zlib
 from collections.abc import Iterable
 from enum import IntEnum
 
-from capture.database import run_prepared
-from deliveries.backend.connections import is_postgresql
+from capture.database import is_postgresql, run_prepared
 
 # Names share this many locks, so that a large batch cannot exhaust PostgreSQL's lock table.
 _LOCKS_PER_SPACE = 1024

@@ -9,8 +9,7 @@ from datetime import datetime
 
 from django.db import connection
 
-from capture.database import run_prepared
-from deliveries.backend.connections import is_postgresql
+from capture.database import is_postgresql, run_prepared
 from deliveries.models import Priority
 
 _DUE_ON_POSTGRESQL = """

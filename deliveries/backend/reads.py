@@ -8,8 +8,7 @@ import msgspec
 from django.db.models import Model, QuerySet
 from django.db.models.expressions import RawSQL
 
-from capture.database import keeping_plans, run_prepared
-from deliveries.backend.connections import is_postgresql
+from capture.database import is_postgresql, keeping_plans, run_prepared
 
 Row = TypeVar("Row", bound=Model)
 

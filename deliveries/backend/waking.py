@@ -6,8 +6,7 @@ from contextlib import suppress
 
 from django.db import connection, transaction
 
-from capture.database import OUTAGES
-from deliveries.backend.connections import is_postgresql
+from capture.database import OUTAGES, is_postgresql
 
 _CHANNEL = "capture_work"
 

@@ -9,8 +9,7 @@ import msgspec
 from django.db import connection
 from django.db.models import DateTimeField, Model, UUIDField
 
-from capture.database import run_prepared
-from deliveries.backend.connections import is_postgresql
+from capture.database import is_postgresql, run_prepared
 
 # A row's values, by the names of its columns.
 Record = Mapping[str, Any]
