@@ -43,6 +43,8 @@ def little_time(monkeypatch):
         ("{% include 'other' %}", "cannot include"),
         ("{{ payload[0] | int }}", "not of the type"),
         ("{% macro m() %}{{ m() }}{% endmacro %}{{ m() }}", "calls itself too deep"),
+        ("{% block b %}{{ self.b() }}{% endblock %}", "calls itself too deep"),
+        ("{% for a in [1] recursive %}{{ loop([[a]]) }}{% endfor %}", "calls itself too deep"),
         ("{{ range(100001) }}", "more than 100,000 numbers"),
         ("{{ 1 // 0 }}", "divides by zero"),
         (ENDLESS, "more time"),

@@ -102,6 +102,7 @@ def test_an_unreadable_number_fails_only_the_delivery_that_reads_it(api, wire):
         ("template", "{% if payload is loud %}{% endif %}", "no test 'loud'"),
         ("subject_template", "{{ text }}", "no variable 'text'"),
         ("template", "x" * 20_001, "at most 20,000"),
+        ("template", "{{" + "-" * 19_000 + "1}}", "too deep"),
         ("template", "a\0", "Null characters"),
         ("filter", "payload.level >", "Line 1"),
         ("filter", "1 }}{{ 2", "Line 1"),
