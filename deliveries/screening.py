@@ -28,9 +28,9 @@ class Screener:
         self._seconds_left += SECONDS_PER_FILTER + SECONDS_PER_MIB * length / pool.MIB
         if self._seconds_left <= 0 or started < _resting_until.get(expression, 0):
             return Screening.UNDECIDED
-        turn = pool.Turn(expression, started + self._seconds_left, FILTER_SECONDS)
+        ticket = pool.Ticket(expression, started + self._seconds_left, FILTER_SECONDS)
         try:
-            passed = pool.call(turn, engine.evaluate, expression, vars(event), payload_length=length)
+            passed = pool.call(ticket, engine.evaluate, expression, vars(event), payload_length=length)
         except pool.OverLimitError:
             _resting_until[expression] = time.monotonic() + REST_SECONDS
             return Screening.UNDECIDED

@@ -18,7 +18,7 @@ MAX_SOURCE_LENGTH = 20_000
 # For checking a draft and for previews.
 EDITORS_WAIT_SECONDS = 10
 
-_turn: ContextVar[pool.Turn | None] = ContextVar("turn", default=None)
+_owners_ticket: ContextVar[pool.Ticket | None] = ContextVar("ticket", default=None)
 
 
 @dataclass(frozen=True)
@@ -45,25 +45,27 @@ class TransformationError(SendError):
 @contextmanager
 def on_behalf_of(owner: str, wait_seconds: float) -> Iterator[None]:
     """Inside, filters and templates queue with this owner's others, and for this long in all."""
-    token = _turn.set(pool.Turn(owner, time.monotonic() + wait_seconds))
+    token = _owners_ticket.set(pool.Ticket(owner, time.monotonic() + wait_seconds))
     try:
         yield
     finally:
-        _turn.reset(token)
+        _owners_ticket.reset(token)
 
 
 def passes(expression: str, event: Event) -> bool:
     """Whether a channel's filter lets the event through."""
     if not expression:
         return True
-    with _explained("filter") as turn:
-        return pool.call(turn, engine.evaluate, expression, vars(event), payload_length=len(event.payload))
+    with _explained("filter"):
+        return pool.call(_ticket(), engine.evaluate, expression, vars(event), payload_length=len(event.payload))
 
 
 def render(template: str, event: Event, escape: Escape = str, *, name: str = "template") -> str:
     """`escape` is applied to every value that the template prints, and to none of the template's own text."""
-    with _explained(name) as turn:
-        return pool.call(turn, engine.render, template, vars(event), escape, name, payload_length=len(event.payload))
+    with _explained(name):
+        return pool.call(
+            _ticket(), engine.render, template, vars(event), escape, name, payload_length=len(event.payload)
+        )
 
 
 def validate_filter(expression: str) -> None:
@@ -78,16 +80,20 @@ def _validate(name: str, check: Callable[..., None], source: str) -> None:
     if len(source) > MAX_SOURCE_LENGTH:
         raise ValidationError(f"Use at most {MAX_SOURCE_LENGTH:,} characters.", code="max_length")
     try:
-        with _explained(name) as turn:
-            pool.call(turn, check, source, [field.name for field in fields(Event)])
+        with _explained(name):
+            pool.call(_ticket(), check, source, [field.name for field in fields(Event)])
     except SendError as error:
         raise ValidationError(str(error), code="invalid") from None
 
 
+def _ticket() -> pool.Ticket:
+    return _owners_ticket.get() or pool.Ticket("editors", time.monotonic() + EDITORS_WAIT_SECONDS)
+
+
 @contextmanager
-def _explained(name: str) -> Iterator[pool.Turn]:
+def _explained(name: str) -> Iterator[None]:
     try:
-        yield _turn.get() or pool.Turn("editors", time.monotonic() + EDITORS_WAIT_SECONDS)
+        yield
     except TemplateFaultError as fault:
         raise TransformationError(str(fault)) from None
     except pool.OverLimitError as excess:

@@ -46,7 +46,7 @@ class ProcessLostError(Exception):
 
 
 @dataclass(frozen=True)
-class Turn:
+class Ticket:
     """An owner has one process at a time, so that its slow templates leave the rest to the others."""
 
     owner: str
@@ -56,11 +56,11 @@ class Turn:
     seconds: float | None = None
 
 
-def call(turn: Turn, function: Callable[..., Answer], *arguments: Any, payload_length: int = 0) -> Answer:
+def call(ticket: Ticket, function: Callable[..., Answer], *arguments: Any, payload_length: int = 0) -> Answer:
     """Returns what the function does, or raises its TemplateFaultError."""
     mebibytes = payload_length / MIB
-    limits = (turn.seconds or SECONDS) + SECONDS_PER_MIB * mebibytes, MEMORY + int(MEMORY_PER_MIB * mebibytes)
-    answer: Answer | Exception = _pool_of(os.getpid()).ask(turn, (function, arguments, *limits))
+    limits = (ticket.seconds or SECONDS) + SECONDS_PER_MIB * mebibytes, MEMORY + int(MEMORY_PER_MIB * mebibytes)
+    answer: Answer | Exception = _pool_of(os.getpid()).ask(ticket, (function, arguments, *limits))
     if isinstance(answer, Exception):
         raise answer
     return answer
@@ -104,8 +104,8 @@ class _Pool:
         self._places = threading.BoundedSemaphore(PROCESSES)
         self._owners: WeakValueDictionary[str, threading.Lock] = WeakValueDictionary()
 
-    def ask(self, turn: Turn, request: Any) -> Any:
-        with _held(self._owners.setdefault(turn.owner, threading.Lock()), turn), _held(self._places, turn):
+    def ask(self, ticket: Ticket, request: Any) -> Any:
+        with _held(self._owners.setdefault(ticket.owner, threading.Lock()), ticket), _held(self._places, ticket):
             process = self._take()
             answer = process.ask(request)
             self._idle.append(process)
@@ -123,8 +123,8 @@ class _Pool:
 
 
 @contextmanager
-def _held(lock: "threading.Lock | threading.Semaphore", turn: Turn) -> Iterator[None]:
-    if not lock.acquire(timeout=max(turn.give_up_at - time.monotonic(), 0)):
+def _held(lock: "threading.Lock | threading.Semaphore", ticket: Ticket) -> Iterator[None]:
+    if not lock.acquire(timeout=max(ticket.give_up_at - time.monotonic(), 0)):
         raise BusyError
     try:
         yield
