@@ -51,6 +51,8 @@ class Connection(models.Model):
     # Its kind says which settings there are, and which of them are secret.
     settings = models.JSONField(default=dict, editable=False)
     secrets = EncryptedField(default=dict, editable=False)
+    # A customer chose where it leads, so it may reach only the networks that are open to customers.
+    set_by_customer = models.BooleanField(default=False, editable=False)
     max_in_flight = models.IntegerField(
         null=True, blank=True, validators=IN_FLIGHT_RANGE, help_text="The most sends at once, for all its channels."
     )

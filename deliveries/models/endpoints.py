@@ -115,7 +115,12 @@ class Endpoint(HasSecret):
         default=False,
         help_text="Keep the start of an error reply for the Failed page. Only for receivers that you run yourself.",
     )
+    # Such an endpoint gets only the event types that are offered, and may be disabled.
+    made_by_customer = models.BooleanField(default=False, editable=False)
+    # Changes with it, its channels and their members, so that every process can cache them.
+    revision = models.UUIDField(default=uuid.uuid4, editable=False)
     created_at = models.DateTimeField("created", default=timezone.now, editable=False)
+    disabled_at = models.DateTimeField("disabled", null=True, editable=False)
     deleted_at = models.DateTimeField("deleted", null=True, editable=False)
 
     objects = EndpointQuerySet.as_manager()
@@ -125,6 +130,7 @@ class Endpoint(HasSecret):
     failed: int
 
     class Meta:
+        indexes = [models.Index(fields=["customer_id", "environment"], name="endpoint_by_customer")]
         permissions = [("reader", "Reader"), ("contributor", "Contributor")]
 
     def __str__(self) -> str:

@@ -190,7 +190,9 @@ class EventType(models.Model):
 
     project = models.ForeignKey(Project, models.CASCADE, related_name="event_types", db_index=False)
     name = NameField(validators=[validate_publishable])
+    description = models.TextField(blank=True, max_length=2000, help_text="What it means, for customers to read.")
     example_payload = models.TextField(validators=[validate_payload], help_text="JSON, which test sends deliver.")
+    offered = models.BooleanField(default=False, help_text="Customers see it, and their own endpoints can receive it.")
 
     class Meta:
         ordering = ["name"]
