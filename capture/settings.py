@@ -261,7 +261,7 @@ LOGGING = {
 
 REST_FRAMEWORK = {
     "DEFAULT_AUTHENTICATION_CLASSES": ["capture.core.api.authentication.KeyAuthentication"],
-    "DEFAULT_PERMISSION_CLASSES": ["rest_framework.permissions.IsAuthenticated"],
+    "DEFAULT_PERMISSION_CLASSES": ["capture.core.api.admission.IsAdmitted"],
     "DEFAULT_PARSER_CLASSES": ["capture.core.api.parsers.JSONParser"],
     "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
     "DEFAULT_FILTER_BACKENDS": ["capture.core.api.lists.StrictFilterBackend"],
@@ -279,7 +279,7 @@ SPECTACULAR_SETTINGS = {
     "SCHEMA_PATH_PREFIX": "/api",
     "COMPONENT_SPLIT_REQUEST": True,
     "SERVE_INCLUDE_SCHEMA": False,
-    "SERVE_PERMISSIONS": ["rest_framework.permissions.IsAuthenticated"],
+    "SERVE_PERMISSIONS": ["capture.core.api.admission.IsAdmitted"],
     "SERVE_AUTHENTICATION": [
         "capture.core.api.authentication.KeyAuthentication",
         "rest_framework.authentication.SessionAuthentication",

@@ -17,7 +17,7 @@ from capture.core.admin.base import HistoryAdmin, entered_in
 from capture.core.admin.filters import ConditionFilter
 from capture.core.models import Environment
 from deliveries.admin.deliveries import NamesDestination, act_on_each, send_again
-from deliveries.admin.scope import EndpointFilter, ScopedAdmin
+from deliveries.admin.visibility import EndpointFilter, VisibleAdmin
 from deliveries.endpoints import actions
 from deliveries.models import Delivery
 from deliveries.queue.signals import Resolution
@@ -31,7 +31,7 @@ class StateFilter(ConditionFilter):
 
 
 @admin.register(FailureEvent)
-class FailureEventAdmin(NamesDestination, ScopedAdmin[FailureEvent], HistoryAdmin[FailureEvent]):
+class FailureEventAdmin(NamesDestination, VisibleAdmin[FailureEvent], HistoryAdmin[FailureEvent]):
     """Shows no error text, which can hold an excerpt of a reply that only the Failed page may show."""
 
     list_display = ["updated_at", "endpoint", "event_type", "status", "category", "resolution", "resolved_by"]
@@ -76,7 +76,7 @@ def _unresolved(events: QuerySet[FailureEvent]) -> QuerySet[Delivery]:
 
 
 @admin.register(Job)
-class JobAdmin(ScopedAdmin[Job], HistoryAdmin[Job]):
+class JobAdmin(VisibleAdmin[Job], HistoryAdmin[Job]):
     list_display = ["created_at", "action", "started_by", "status", "total", "carried_out", "progress"]
     list_filter = ["action", "status"]
     list_select_related = ["creator"]

@@ -16,6 +16,7 @@ from rest_framework.request import Request
 
 from capture.console.health import SiteHealth
 from capture.core.api.views import IsOperator, KeyedView
+from capture.core.models import Scope
 from deliveries.models import FailureKind, Lane
 
 QUEUE_CAP = 1_000_000
@@ -54,6 +55,7 @@ class AnyAccept(DefaultContentNegotiation):
 
 
 class PrometheusView(KeyedView):
+    admits = {Scope.METRICS: {"get"}, Scope.READ: {"get"}}
     audit_action = "read_metrics"
     permission_classes = [IsOperator]
     content_negotiation_class = AnyAccept

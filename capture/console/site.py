@@ -61,6 +61,6 @@ class AdminSite(admin.AdminSite):
         return super().index(request, overview(request))
 
     def autocomplete_view(self, request: HttpRequest) -> Any:
-        from deliveries.admin.scope import Autocomplete
+        from deliveries.admin.visibility import Autocomplete
 
         return Autocomplete.as_view(admin_site=self)(request)

@@ -10,7 +10,7 @@ from django.db.models import Model, Q, QuerySet
 from django.http import HttpRequest
 
 from capture.core.exceptions import Denied
-from capture.core.models import ApiKey, Environment, Project, ProjectGroupRole, ProjectUserRole, User
+from capture.core.models import ApiKey, Environment, Project, ProjectGroupRole, ProjectUserRole, Scope, User
 from capture.core.origins import client_ip
 
 
@@ -59,6 +59,11 @@ class Actor:
     @property
     def name(self) -> str:
         return self.user.username if self.user else ""
+
+    @property
+    def caller(self) -> str:
+        """What the API's routes admit it as. A person who is logged in is limited by their roles alone."""
+        return self.key.scope if self.key else Scope.FULL
 
     @property
     def is_operator(self) -> bool:

@@ -12,8 +12,8 @@ from capture.core.admin.forms import WriteForm
 from deliveries.admin.channel_forms import ChannelForm, ConnectionField
 from deliveries.admin.previews import event_for, preview
 from deliveries.admin.removal import KeepsHistory
-from deliveries.admin.scope import EndpointFilter
 from deliveries.admin.settings import option_fields, setting_fields, with_cleared
+from deliveries.admin.visibility import EndpointFilter
 from deliveries.endpoints import channels
 from deliveries.models import Audience, Channel, Connection, Delivery, Endpoint
 from deliveries.transports.kinds import KINDS, all_options

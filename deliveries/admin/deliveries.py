@@ -10,7 +10,7 @@ from django.utils.html import format_html
 
 from capture.core.actors import Role, actor_of
 from capture.core.admin.base import HistoryAdmin, OperatorAdmin, entered_in
-from deliveries.admin.scope import EndpointFilter, ScopedAdmin
+from deliveries.admin.visibility import EndpointFilter, VisibleAdmin
 from deliveries.endpoints import actions
 from deliveries.models import Attempt, Delivery, Screening, Status, with_status
 from deliveries.queue.searching import search
@@ -86,7 +86,7 @@ class AttemptInline(admin.TabularInline[Attempt, Delivery]):
 
 
 @admin.register(Delivery)
-class DeliveryAdmin(NamesDestination, ScopedAdmin[Delivery], HistoryAdmin[Delivery]):
+class DeliveryAdmin(NamesDestination, VisibleAdmin[Delivery], HistoryAdmin[Delivery]):
     list_display = ["created_at", "status", "endpoint", "channel", "recipient", "event_type", "attempt_count", "id"]
     list_filter = [StatusFilter, "environment", ("endpoint", EndpointFilter)]
     search_fields = ["id"]

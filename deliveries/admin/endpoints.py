@@ -17,7 +17,7 @@ from deliveries.admin.channels import NewChannelInline
 from deliveries.admin.fields import DelaysField, ListField
 from deliveries.admin.removal import KeepsHistory
 from deliveries.admin.roles import GrantsRoles
-from deliveries.admin.scope import ScopedAdmin
+from deliveries.admin.visibility import VisibleAdmin
 from deliveries.endpoints import actions, configuration
 from deliveries.models import Delivery, Endpoint
 from deliveries.models.endpoints import Health
@@ -51,7 +51,7 @@ class StateFilter(admin.SimpleListFilter):
 
 
 @admin.register(Endpoint)
-class EndpointAdmin(GrantsRoles, KeepsHistory[Endpoint], ScopedAdmin[Endpoint]):
+class EndpointAdmin(GrantsRoles, KeepsHistory[Endpoint], VisibleAdmin[Endpoint]):
     form = EndpointForm
     list_display = ["name", "environment", "subscriptions", "customer_id", "state", "last_success"]
     list_filter = [StateFilter, "environment"]

@@ -12,7 +12,7 @@ from capture.core.actors import Actor, actor_of
 from capture.core.admin.base import OperatorAdmin
 from capture.core.admin.choices import AutocompleteWidget
 from capture.core.audit import noun_of
-from deliveries.admin.scope import label_of
+from deliveries.admin.visibility import label_of
 from deliveries.endpoints import roles
 
 NO_ROLE = "none"

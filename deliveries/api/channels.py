@@ -5,6 +5,7 @@ from rest_framework import serializers
 from capture.core.actors import Role, actor_of
 from capture.core.api.serializers import OptionalNameField, StrictModelSerializer, StrictSerializer
 from capture.core.api.views import ConfigurationViewSet
+from capture.core.models import Scope
 from deliveries.api.settings import option_fields, setting_fields
 from deliveries.endpoints import channels
 from deliveries.endpoints.throttles import LONGEST_SECONDS, MOST
@@ -85,6 +86,7 @@ class ChannelSerializer(StrictModelSerializer[Channel]):
 class ChannelViewSet(ConfigurationViewSet[Channel]):
     """The ways to reach an endpoint. Add one with `POST /api/endpoints/{id}/channels`."""
 
+    admits = {Scope.READ: {"retrieve"}}
     queryset = Channel.objects.select_related("endpoint", "connection", "lane")
     serializer_class = ChannelSerializer
     save, remove = staticmethod(channels.save_channel), staticmethod(channels.delete_channel)

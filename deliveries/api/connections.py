@@ -7,6 +7,7 @@ from capture.core.actors import Role, actor_of
 from capture.core.api.serializers import OptionalNameField, StrictModelSerializer
 from capture.core.api.views import ConfigurationViewSet
 from capture.core.exceptions import Denied
+from capture.core.models import Scope
 from deliveries.api.settings import setting_fields
 from deliveries.endpoints import connections
 from deliveries.models import Connection
@@ -47,6 +48,7 @@ class ConnectionSerializer(StrictModelSerializer[Connection]):
 class ConnectionViewSet(ConfigurationViewSet[Connection], mixins.CreateModelMixin, mixins.ListModelMixin):
     """The mail servers and provider accounts that an environment's channels share. Developers may only name them."""
 
+    admits = {Scope.READ: {"list", "retrieve"}}
     queryset = Connection.objects.with_health()
     serializer_class = ConnectionSerializer
     save, remove = staticmethod(connections.save_connection), staticmethod(connections.delete_connection)

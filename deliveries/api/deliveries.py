@@ -9,6 +9,7 @@ from rest_framework.response import Response
 from capture.core.api.serializers import OptionalNameField
 from capture.core.api.views import KeyedView
 from capture.core.exceptions import Conflict
+from capture.core.models import Scope
 from deliveries.endpoints import actions
 from deliveries.models import Attempt, Delivery
 from deliveries.queue.filters import DeliveryFilter
@@ -62,6 +63,7 @@ class DeliverySerializer(serializers.ModelSerializer[Delivery]):
 class DeliveryViewSet(KeyedView, viewsets.ReadOnlyModelViewSet[Delivery]):
     """One message to one destination, with its attempts."""
 
+    admits = {Scope.READ: {"list", "retrieve"}}
     queryset = Delivery.objects.for_display().prefetch_related("attempts")
     serializer_class = DeliverySerializer
     filterset_class = DeliveryFilter

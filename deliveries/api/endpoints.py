@@ -10,6 +10,7 @@ from rest_framework.serializers import BaseSerializer
 
 from capture.core.api.serializers import NameField, SecondsField, StrictModelSerializer
 from capture.core.api.views import ConfigurationViewSet
+from capture.core.models import Scope
 from deliveries.api.channels import ChannelSerializer
 from deliveries.endpoints import actions, channels, configuration
 from deliveries.models import Channel, Endpoint
@@ -84,6 +85,7 @@ class HurriedSerializer(serializers.Serializer[Any]):
 class EndpointViewSet(ConfigurationViewSet[Endpoint], mixins.CreateModelMixin, mixins.ListModelMixin):
     """Named targets, each with its subscriptions, retry settings, signing secret and channels."""
 
+    admits = {Scope.READ: {"list", "retrieve"}}
     queryset = Endpoint.objects.active().prefetch_related(
         # Joined, since SQLite refuses the query that prefetches more than a thousand connections.
         Prefetch("channels", Channel.objects.select_related("connection", "lane")),

@@ -6,6 +6,7 @@ from rest_framework.response import Response
 from capture.core.actors import Role
 from capture.core.api.serializers import OptionalNameField, StrictSerializer
 from capture.core.api.views import KeyedView
+from capture.core.models import Scope
 from deliveries.endpoints.suppressions import add_suppression, delete_suppression
 from deliveries.models import Suppression
 from deliveries.models.suppressions import SuppressionQuerySet
@@ -41,6 +42,7 @@ class SuppressionViewSet(
 ):
     """The addresses and numbers to which nothing is sent, and those that have unsubscribed from one channel."""
 
+    admits = {Scope.READ: {"list", "retrieve"}}
     queryset = Suppression.objects.none()
     serializer_class = SuppressionSerializer
     filterset_class = SuppressionFilter

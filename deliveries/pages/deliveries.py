@@ -14,15 +14,15 @@ from deliveries.endpoints import actions
 from deliveries.models import Channel, Delivery, Endpoint, Ruling, Status
 from deliveries.pages.cards import cards_for
 from deliveries.pages.recipients import standing_of
-from deliveries.pages.scope import Scope, list_holding
-from deliveries.pages.views import MAX_CHOICES, ScopedListPage, endpoint_choices
+from deliveries.pages.selection import Selection, list_holding
+from deliveries.pages.views import MAX_CHOICES, SelectionListPage, endpoint_choices
 from deliveries.queue.filters import DeliveryFilter
 from deliveries.queue.searching import attach_tags, with_readable_message
 from deliveries.queue.transitions import RefusedError
 from deliveries.queue.waits import attach_waits
 
 
-class DeliveriesPage(ScopedListPage[Delivery]):
+class DeliveriesPage(SelectionListPage[Delivery]):
     name = "deliveries"
     template_name = "deliveries/deliveries.html"
     label = "Deliveries"
@@ -48,9 +48,9 @@ class DeliveriesPage(ScopedListPage[Delivery]):
     }
 
     @cached_property
-    def scope(self) -> Scope:
+    def selection(self) -> Selection:
         """A link that names its rows outright opens their environment, whichever was open last."""
-        scope, query = Scope.required(self.request), self.request.GET
+        selection, query = Selection.required(self.request), self.request.GET
         deliveries = Delivery.objects.visible_to(self.actor)
         named = {
             "endpoint": Endpoint.objects.visible_to(self.actor).filter(pk=query.get("endpoint")),
@@ -60,8 +60,8 @@ class DeliveriesPage(ScopedListPage[Delivery]):
         }
         for name, rows in named.items():
             if query.get(name) and not query.get("scope"):
-                return scope.holding(rows.values_list("environment", flat=True).first())
-        return scope
+                return selection.holding(rows.values_list("environment", flat=True).first())
+        return selection
 
     def readable(self) -> QuerySet[Delivery]:
         return Delivery.objects.visible_to(self.actor).for_display()

@@ -16,8 +16,8 @@ from capture.core.pages.views import Action
 from deliveries.endpoints import actions, configuration
 from deliveries.models import UNFINISHED, Delivery, Endpoint, Status, with_status
 from deliveries.pages.recipients import suppressed_members
-from deliveries.pages.scope import key_of, list_holding
-from deliveries.pages.views import ScopedListPage
+from deliveries.pages.selection import key_of, list_holding
+from deliveries.pages.views import SelectionListPage
 from deliveries.queue.filters import DeliveryFilter, EndpointFilter
 from deliveries.queue.searching import attach_tags
 from deliveries.queue.waits import attach_waits, slow_downs
@@ -25,7 +25,7 @@ from deliveries.queue.waits import attach_waits, slow_downs
 WAITING_CAP = 1000
 
 
-class EndpointsPage(ScopedListPage[Endpoint]):
+class EndpointsPage(SelectionListPage[Endpoint]):
     name = "endpoints"
     template_name = "deliveries/endpoints.html"
     label = "Endpoints"
@@ -55,7 +55,7 @@ class EndpointsPage(ScopedListPage[Endpoint]):
             row.waiting, row.failed = Count(waiting.get(row.pk, 0), WAITING_CAP), failed.get(row.pk, 0)
 
     def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
-        develops = any(self.actor.role_on(each) >= Role.DEVELOPER for each in self.scope.environments)
+        develops = any(self.actor.role_on(each) >= Role.DEVELOPER for each in self.selection.environments)
         return super().get_context_data(may_add=develops and self.request.user.is_staff, **kwargs)
 
 
@@ -86,7 +86,7 @@ class EndpointPage(ListPage[Delivery]):
         role = self.actor.role_on(self.endpoint) if not self.endpoint.deleted_at else Role.READER
         return super().get_context_data(
             endpoint=self.endpoint,
-            endpoint_scope=key_of(self.endpoint.environment),
+            endpoint_selection=key_of(self.endpoint.environment),
             tiles={status: Count.of(deliveries.filter(with_status(status))) for status in Status.values},
             channels=[(channel, slowed_until.get(channel.pk)) for channel in self.endpoint.active_channels],
             suppressed_members=suppressed_members(self.endpoint),

@@ -14,17 +14,17 @@ from capture.core.models import Environment
 from capture.core.pages.views import Action
 from deliveries.endpoints.suppressions import add_suppression, delete_suppression
 from deliveries.models import Suppression
-from deliveries.pages.scope import key_of, list_holding
-from deliveries.pages.views import ScopedListPage, ScopedPage
+from deliveries.pages.selection import key_of, list_holding
+from deliveries.pages.views import SelectionListPage, SelectionPage
 from deliveries.queue.filters import SuppressionFilter
 from deliveries.transports.addresses import MAX_ENTRY_LENGTH
 
 
-def _developed(page: ScopedPage) -> list[Environment]:
-    return [each for each in page.scope.environments if page.actor.role_on(each) >= Role.DEVELOPER]
+def _developed(page: SelectionPage) -> list[Environment]:
+    return [each for each in page.selection.environments if page.actor.role_on(each) >= Role.DEVELOPER]
 
 
-class SuppressionsPage(ScopedListPage[Suppression]):
+class SuppressionsPage(SelectionListPage[Suppression]):
     name = "suppressions"
     template_name = "deliveries/suppressions.html"
     label = "Suppressions"
@@ -43,7 +43,7 @@ class NewSuppressionForm(forms.Form):
     recipient = forms.CharField(max_length=MAX_ENTRY_LENGTH)
 
 
-class NewSuppressionPage(ScopedPage):
+class NewSuppressionPage(SelectionPage):
     template_name = "deliveries/new_suppression.html"
     refresh_seconds = None
 
@@ -54,7 +54,7 @@ class NewSuppressionPage(ScopedPage):
         return form  # type: ignore[no-any-return]
 
     def usual_way_back(self) -> str:
-        return reverse("suppressions", query={"scope": self.scope.key})
+        return reverse("suppressions", query={"scope": self.selection.key})
 
     def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
         return super().get_context_data(section="suppressions", form=self.form, environments=_developed(self), **kwargs)

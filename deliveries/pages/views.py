@@ -11,7 +11,7 @@ from capture.core.pages.trail import url_of
 from capture.core.pages.views import SupportPage
 from capture.core.paging import Page
 from deliveries.models import Endpoint
-from deliveries.pages.scope import Scope
+from deliveries.pages.selection import Selection
 from deliveries.queue.searching import is_mistyped
 
 M = TypeVar("M", bound=Model)
@@ -23,35 +23,35 @@ MAX_CHOICES = 500
 MATCHES_ELSEWHERE = 200
 
 
-class ScopedPage(SupportPage):
+class SelectionPage(SupportPage):
     # The filters that still mean something after a switch to another project.
     portable: Sequence[str] = ("range",)
 
     @cached_property
-    def scope(self) -> Scope:
-        return Scope.required(self.request)
+    def selection(self) -> Selection:
+        return Selection.required(self.request)
 
     def endpoints(self) -> QuerySet[Endpoint]:
-        return Endpoint.objects.visible_to(self.actor).filter(environment__in=self.scope.ids)
+        return Endpoint.objects.visible_to(self.actor).filter(environment__in=self.selection.ids)
 
     def pinned_query(self) -> QueryDict:
         query = self.request.GET.copy()
-        query["scope"] = self.scope.key
+        query["scope"] = self.selection.key
         query.pop("switch", None)
         return query
 
     def get(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
         if "switch" not in request.GET:
             return super().get(request, *args, **kwargs)
-        self.scope.remember(request)
+        self.selection.remember(request)
         return redirect(url_of(request.path, self.pinned_query()))
 
     def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
         portable = [(name, values) for name, values in self.request.GET.lists() if name in self.portable]
-        return super().get_context_data(scope=self.scope, is_scoped=True, portable=portable, **kwargs)
+        return super().get_context_data(selection=self.selection, has_selection=True, portable=portable, **kwargs)
 
 
-class ScopedListPage(ScopedPage, ListPage[M]):
+class SelectionListPage(SelectionPage, ListPage[M]):
     display_parameters = ("scope", *ListPage.display_parameters)
     # The filters that say what is looked for. The others only narrow that.
     searches: Sequence[str] = ("q",)
@@ -61,7 +61,7 @@ class ScopedListPage(ScopedPage, ListPage[M]):
         raise NotImplementedError
 
     def get_queryset(self) -> QuerySet[M]:
-        return self.readable().filter(environment__in=self.scope.ids)
+        return self.readable().filter(environment__in=self.selection.ids)
 
     def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
         return super().get_context_data(
@@ -77,14 +77,14 @@ class ScopedListPage(ScopedPage, ListPage[M]):
         if not search or page.next_cursor or "cursor" in self.request.GET:
             return {}
         matches = self.filterset_class(search, self.readable(), request=self.request).qs.order_by()
-        others = {each.pk: key for key, each in self.scope.choices.items() if each.pk not in self.scope.ids}
+        others = {each.pk: key for key, each in self.selection.choices.items() if each.pk not in self.selection.ids}
         found = set(matches.filter(environment__in=others).values_list("environment", flat=True)[:MATCHES_ELSEWHERE])
-        places = {key: f"in {self.scope.choices[key]}" for pk, key in others.items() if pk in found}
+        places = {key: f"in {self.selection.choices[key]}" for pk, key in others.items() if pk in found}
 
         narrowing = dict.fromkeys(self.terms().keys() - search.keys())
-        unlisted = matches.filter(environment__in=self.scope.ids).exclude(pk__in=[row.pk for row in page.rows])
+        unlisted = matches.filter(environment__in=self.selection.ids).exclude(pk__in=[row.pk for row in page.rows])
         if narrowing and unlisted.exists():
-            places = {self.scope.key: "without the other filters"} | places
+            places = {self.selection.key: "without the other filters"} | places
         return {self.link(**narrowing, scope=key): place for key, place in places.items()}
 
 

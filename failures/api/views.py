@@ -10,6 +10,7 @@ from rest_framework.response import Response
 
 from capture.core import audit
 from capture.core.api.views import IsOperator, KeyedView
+from capture.core.models import Scope
 from capture.core.paging import page_of
 from failures import erasures, groups, jobs, orders
 from failures.api import serializers
@@ -33,6 +34,8 @@ class FailuresView(KeyedView):
 
 
 class SearchView(FailuresView):
+    admits = {Scope.READ: {"post"}}
+
     @extend_schema(request=serializers.SearchSerializer, responses=serializers.FoundSerializer)
     def post(self, request: Request) -> Response:
         """Unresolved failures, newest first."""
@@ -46,6 +49,8 @@ class SearchView(FailuresView):
 
 
 class HistogramView(FailuresView):
+    admits = {Scope.READ: {"post"}}
+
     @extend_schema(request=serializers.SplitSerializer, responses=serializers.HistogramSerializer)
     def post(self, request: Request) -> Response:
         """Unresolved failures over time, empty buckets included."""
@@ -54,6 +59,8 @@ class HistogramView(FailuresView):
 
 
 class ErrorGroupsView(FailuresView):
+    admits = {Scope.READ: {"post"}}
+
     @extend_schema(request=serializers.FailureFilterSerializer, responses=serializers.ErrorGroupsSerializer)
     def post(self, request: Request) -> Response:
         """Unresolved failures by category, then by pattern."""
@@ -99,6 +106,7 @@ class ErasuresView(KeyedView):
 class JobViewSet(KeyedView, mixins.RetrieveModelMixin, viewsets.GenericViewSet[Job]):
     """A bulk resubmit or skip, which whoever can read all its endpoints sees, or an erasure."""
 
+    admits = {Scope.READ: {"retrieve"}}
     queryset = Job.objects.all()
     serializer_class = serializers.JobSerializer
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from django.utils import timezone
 
-from deliveries.pages.views import MAX_CHOICES, ScopedPage
+from deliveries.pages.views import MAX_CHOICES, SelectionPage
 from deliveries.transports.kinds import KINDS
 from failures import groups, tallies, tally_sources
 from failures.models import Tally
@@ -36,7 +36,7 @@ class Figures:
         return [tally_sources.percentile(self.counts, series, share) for series in both for share in (0.5, 0.95)]
 
 
-class MetricsPage(ScopedPage):
+class MetricsPage(SelectionPage):
     template_name = "failures/metrics.html"
     refresh_seconds = 15
     label = "Metrics"

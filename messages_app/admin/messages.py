@@ -13,7 +13,7 @@ from rest_framework.exceptions import APIException
 from capture.core.actors import Role, actor_of
 from capture.core.admin.base import CursorChangeList, HistoryAdmin, OperatorAdmin
 from deliveries.admin.deliveries import NamesDestination
-from deliveries.admin.scope import ScopedAdmin
+from deliveries.admin.visibility import VisibleAdmin
 from deliveries.models import Delivery
 from messages_app import actions, addressing, attachments
 from messages_app.filters import SEARCH_HELP, search
@@ -54,7 +54,7 @@ class DeliveryInline(NamesDestination, admin.TabularInline[Delivery, Message]):
 
 
 @admin.register(Message)
-class MessageAdmin(ScopedAdmin[Message], HistoryAdmin[Message]):
+class MessageAdmin(VisibleAdmin[Message], HistoryAdmin[Message]):
     list_display = ["created_at", "outcome", "event_type", "customer_id", "publisher", "environment", "id"]
     list_filter = [StatusFilter, "environment", "is_test"]
     search_fields = ["id"]

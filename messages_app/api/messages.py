@@ -16,6 +16,7 @@ from rest_framework.response import Response
 
 from capture.core.actors import Role
 from capture.core.api.views import KeyedView
+from capture.core.models import Scope
 from deliveries.models import Delivery
 from deliveries.queue.filters import named_endpoints
 from messages_app import actions, addressing, attachments, publishing
@@ -44,6 +45,10 @@ IDEMPOTENCY_KEY = OpenApiParameter(
 class MessageViewSet(KeyedView, mixins.ListModelMixin, viewsets.GenericViewSet[Message]):
     """Published events. A status follows from the deliveries that the caller may read."""
 
+    admits = {
+        Scope.PUBLISH: {"create", "batch", "cancel"},
+        Scope.READ: {"list", "retrieve", "payload", "attachment"},
+    }
     queryset = Message.objects.defer("payload").prefetch_related("tags")
     serializer_class = MessageSerializer
     filterset_class = MessageFilter

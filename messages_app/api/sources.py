@@ -6,6 +6,7 @@ from rest_framework.response import Response
 
 from capture.core.api.serializers import NameField, OptionalNameField, StrictModelSerializer, StrictSerializer
 from capture.core.api.views import ConfigurationViewSet, IsOperator
+from capture.core.models import Scope
 from capture.core.origins import public_link
 from deliveries.models import SourceKind
 from messages_app.models import Source
@@ -50,6 +51,7 @@ class SourceSecretSerializer(StrictSerializer):
 class SourceViewSet(ConfigurationViewSet[Source], mixins.CreateModelMixin, mixins.ListModelMixin):
     """Inbound URLs that turn another system's webhooks into messages, for operators."""
 
+    admits = {Scope.READ: {"list", "retrieve"}}
     permission_classes = [IsOperator]
     queryset = Source.objects.all()
     serializer_class = SourceSerializer

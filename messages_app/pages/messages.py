@@ -15,8 +15,8 @@ from capture.core.pages.views import Action, SupportPage, SupportView
 from deliveries.endpoints.routing import table_for
 from deliveries.models import Delivery, Endpoint, Status
 from deliveries.pages.cards import cards_for
-from deliveries.pages.scope import key_of, list_holding
-from deliveries.pages.views import ScopedListPage
+from deliveries.pages.selection import key_of, list_holding
+from deliveries.pages.views import SelectionListPage
 from messages_app import actions, addressing, attachments
 from messages_app.figures import figures_for
 from messages_app.filters import MessageFilter
@@ -35,7 +35,7 @@ TROUBLE_FIRST = Case(
 )
 
 
-class MessagesPage(ScopedListPage[Message]):
+class MessagesPage(SelectionListPage[Message]):
     name = "messages"
     template_name = "messages_app/messages.html"
     label = "Messages"
@@ -58,14 +58,14 @@ class MessagesPage(ScopedListPage[Message]):
 
     @property
     def controls(self) -> Sequence[str]:  # type: ignore[override]
-        return ("q", "event_type", "customer_id", "range", *(["project"] if self.scope.is_all else []))
+        return ("q", "event_type", "customer_id", "range", *(["project"] if self.selection.is_all else []))
 
     def readable(self) -> QuerySet[Message]:
         return Message.objects.visible_to(self.actor).defer("payload")
 
     def complete(self, rows: Sequence[Message]) -> None:
         prefetch_related_objects(rows, "tags")
-        environments = {environment.pk: environment for environment in self.scope.environments}
+        environments = {environment.pk: environment for environment in self.selection.environments}
         for message in attach_statuses(rows, self.actor):
             message.environment = environments[message.environment_id]
 
@@ -73,9 +73,9 @@ class MessagesPage(ScopedListPage[Message]):
         return super().get_context_data(
             tabs=TABS,
             statuses=MessageStatus.values,
-            figures=figures_for(self.actor, self.scope.ids),
-            event_types=[] if self.is_refresh else known_event_types(self.actor, self.scope),
-            may_test=testable(self.actor, self.scope).exists(),
+            figures=figures_for(self.actor, self.selection.ids),
+            event_types=[] if self.is_refresh else known_event_types(self.actor, self.selection),
+            may_test=testable(self.actor, self.selection).exists(),
             api_address=public_link("/api/messages", self.request),
             **kwargs,
         )
@@ -108,7 +108,7 @@ class MessagePage(SupportPage):
             lacks_to=not message.is_routed and not addressees.exists() and _is_wanted_with_to(message),
             attachments=attachments.listed(message),
             message=message,
-            message_scope=key_of(message.environment),
+            message_selection=key_of(message.environment),
             cards=sorted(cards_for(self.actor, shown[:DELIVERIES_SHOWN]), key=lambda card: card.place),
             has_more=len(shown) > DELIVERIES_SHOWN,
             endpoints=Endpoint.objects.filter(pk__in=deliveries.values("endpoint")).order_by("name")[:DELIVERIES_SHOWN],

@@ -21,7 +21,7 @@ from capture.core.pages.views import LONGEST_KEPT, SupportPage
 from capture.core.validators import validate_name
 from deliveries.models import Audience, Channel, Endpoint
 from deliveries.models.event_types import ANY, RESERVED_PREFIX, validate_publishable
-from deliveries.pages.scope import Scope
+from deliveries.pages.selection import Selection
 from deliveries.pages.views import MAX_CHOICES, endpoint_choices
 from deliveries.transports.pasting import listed
 from messages_app import actions
@@ -33,21 +33,21 @@ EXAMPLES_SHOWN = 50
 TYPED_TO = "test_to"
 
 
-def testable(actor: Actor, scope: Scope) -> QuerySet[Endpoint]:
-    return Endpoint.objects.active().visible_to(actor, Role.CONTRIBUTOR).filter(environment__in=scope.ids)
+def testable(actor: Actor, selection: Selection) -> QuerySet[Endpoint]:
+    return Endpoint.objects.active().visible_to(actor, Role.CONTRIBUTOR).filter(environment__in=selection.ids)
 
 
-def examples(actor: Actor, scope: Scope) -> QuerySet[EventType]:
-    projects = [each.project_id for each in scope.environments if actor.role_on(each)]
-    of_endpoints = testable(actor, scope).values("environment__project")
+def examples(actor: Actor, selection: Selection) -> QuerySet[EventType]:
+    projects = [each.project_id for each in selection.environments if actor.role_on(each)]
+    of_endpoints = testable(actor, selection).values("environment__project")
     return EventType.objects.filter(Q(project__in=projects) | Q(project__in=of_endpoints))
 
 
-def known_event_types(actor: Actor, scope: Scope) -> list[str]:
-    known = {*examples(actor, scope).values_list("name", flat=True)}
-    latest = Message.objects.visible_to(actor).filter(environment__in=scope.ids).order_by("-pk")
+def known_event_types(actor: Actor, selection: Selection) -> list[str]:
+    known = {*examples(actor, selection).values_list("name", flat=True)}
+    latest = Message.objects.visible_to(actor).filter(environment__in=selection.ids).order_by("-pk")
     known.update(latest.values_list("event_type", flat=True)[:MAX_CHOICES])
-    endpoints = Endpoint.objects.visible_to(actor).active().filter(environment__in=scope.ids)
+    endpoints = Endpoint.objects.visible_to(actor).active().filter(environment__in=selection.ids)
     for patterns in endpoints.values_list("event_types", flat=True)[:200]:
         known.update(pattern for pattern in patterns if ANY not in pattern)
     return sorted(known)[:MAX_CHOICES]
@@ -77,26 +77,26 @@ class TestSendPage(SupportPage):
         return Endpoint.objects.visible_to(self.actor).filter(pk=self.request.GET.get("endpoint"))
 
     @cached_property
-    def scope(self) -> Scope:
-        return Scope.of(self.request).holding(self.chosen.values_list("environment", flat=True).first())
+    def selection(self) -> Selection:
+        return Selection.of(self.request).holding(self.chosen.values_list("environment", flat=True).first())
 
     def usual_way_back(self) -> str:
-        return reverse("messages", query={"scope": self.scope.key})
+        return reverse("messages", query={"scope": self.selection.key})
 
     def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
-        offered = examples(self.actor, self.scope).select_related("project")
+        offered = examples(self.actor, self.selection).select_related("project")
         if self.chosen:
             offered = offered.filter(project__environments__endpoints__in=self.chosen)
         return super().get_context_data(
             section="messages",
-            scope=self.scope,
+            selection=self.selection,
             form=TestSendForm(initial=self.request.GET.dict() | self.take_typed() | {"to": self._take_to()}),
             asks_for_address=Channel.objects.filter(
-                endpoint__in=testable(self.actor, self.scope), audience=Audience.MESSAGE, deleted_at=None
+                endpoint__in=testable(self.actor, self.selection), audience=Audience.MESSAGE, deleted_at=None
             ).exists(),
-            endpoint_choices=endpoint_choices(testable(self.actor, self.scope), self.chosen),
+            endpoint_choices=endpoint_choices(testable(self.actor, self.selection), self.chosen),
             event_types=[
-                name for name in known_event_types(self.actor, self.scope) if not name.startswith(RESERVED_PREFIX)
+                name for name in known_event_types(self.actor, self.selection) if not name.startswith(RESERVED_PREFIX)
             ],
             examples=offered[:EXAMPLES_SHOWN],
         )

@@ -16,7 +16,7 @@ M = TypeVar("M", bound=Model)
 LAST_USE_PRECISION = timedelta(minutes=1)
 # Every request runs this, and through the ORM it took a quarter of a publish's time.
 _USABLE_KEY = """
-    SELECT k.id, k.name, k.user_id, k.environment_id, u.is_superuser, u.username, k.last_used_at > %s
+    SELECT k.id, k.name, k.scope, k.user_id, k.environment_id, u.is_superuser, u.username, k.last_used_at > %s
     FROM capture_apikey k JOIN capture_user u ON u.id = k.user_id
     WHERE k.digest = %s AND k.revoked_at IS NULL AND u.is_active
 """
@@ -39,11 +39,11 @@ class KeyAuthentication(BaseAuthentication):
         found = run_prepared(_USABLE_KEY, [lately, ApiKey.digest_of(token.strip())])
         if not found:
             raise AuthenticationFailed("This API key is unknown or revoked, or its user is inactive.")
-        [(pk, name, user_id, environment_id, is_superuser, username, was_used_lately)] = found
+        [(pk, name, scope, user_id, environment_id, is_superuser, username, was_used_lately)] = found
         if not was_used_lately:
             ApiKey.objects.filter(pk=pk).update(last_used_at=now)
         # Any other field is loaded when it is first read.
-        key = _partly_loaded(ApiKey, id=pk, name=name, user_id=user_id, environment_id=environment_id)
+        key = _partly_loaded(ApiKey, id=pk, name=name, scope=scope, user_id=user_id, environment_id=environment_id)
         key.user = _partly_loaded(User, id=user_id, is_superuser=bool(is_superuser), username=username, is_active=True)
         key.environment = _partly_loaded(Environment, id=environment_id)
         authenticate(request, key.user, key)

@@ -16,6 +16,7 @@ from rest_framework.views import APIView
 
 from capture.core import audit, repeats
 from capture.core.actors import Actor, actor_of
+from capture.core.api.admission import Admits, IsAdmitted, handler_of
 from capture.core.api.serializers import NameField, refuse_unknown
 from capture.core.models import Environment
 from capture.core.writing import Changes
@@ -28,6 +29,9 @@ _VERBS = {"list": "read", "retrieve": "read", "create": "create", "partial_updat
 class KeyedView(APIView):
     """A request acts as its key's user, in its key's environment. It may give only what its route takes."""
 
+    admits: ClassVar[Admits]
+    # Checked after `admits`.
+    permission_classes: Any = ()
     # The actions, or for a plain view the methods, that read a body.
     with_body: ClassVar = {"create", "partial_update", "post", "put"}
     # Those that change nothing, or have their own use for an Idempotency-Key.
@@ -44,13 +48,16 @@ class KeyedView(APIView):
 
     @property
     def handler_name(self) -> str:
-        return getattr(self, "action", None) or str(self.request.method).lower()
+        return handler_of(self)
+
+    def get_permissions(self) -> list[Any]:
+        return [IsAdmitted(), *super().get_permissions()]
 
     def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
         super().initial(request, *args, **kwargs)
         if not hasattr(self, method := str(request.method).lower()):
             return
-        if not (isinstance(self, mixins.ListModelMixin) and self.handler_name in ("list", "get", "head")):
+        if not (isinstance(self, mixins.ListModelMixin) and self.handler_name in ("list", "get")):
             refuse_unknown(request.query_params, [], "parameter")
         if self.handler_name not in self.with_body and int(request.META.get("CONTENT_LENGTH") or 0):
             refuse_unknown(dict(request.data), [])

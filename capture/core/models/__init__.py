@@ -1,7 +1,7 @@
 from capture.core.models.answers import FirstAnswer
 from capture.core.models.audit import AuditEntry, AuditSubject
 from capture.core.models.keyring import Keyring, keyed_digest
-from capture.core.models.keys import ApiKey
+from capture.core.models.keys import ApiKey, Scope
 from capture.core.models.projects import (
     LONGEST_RETENTION_DAYS,
     Environment,
@@ -27,6 +27,7 @@ __all__ = [
     "Project",
     "ProjectGroupRole",
     "ProjectUserRole",
+    "Scope",
     "Sweep",
     "User",
     "keyed_digest",

@@ -9,7 +9,15 @@ from capture.core.models.projects import Environment
 from capture.core.models.users import User
 
 
+class Scope(models.TextChoices):
+    PUBLISH = "publish"
+    READ = "read"
+    METRICS = "metrics"
+    FULL = "full"
+
+
 class ApiKey(models.Model):
+    scope = models.CharField(max_length=20, choices=Scope, default=Scope.FULL)
     name = NameField(help_text="Shown as the publisher of the messages that are sent with this key.")
     user = models.ForeignKey(User, models.CASCADE, related_name="api_keys", help_text="The key has this user's roles.")
     environment = models.ForeignKey(Environment, models.CASCADE, related_name="api_keys")
@@ -17,6 +25,8 @@ class ApiKey(models.Model):
     hint = models.CharField(max_length=20, editable=False)
     created_at = models.DateTimeField("created", default=timezone.now, editable=False)
     last_used_at = models.DateTimeField("last used", null=True, editable=False)
+    expires_at = models.DateTimeField("expires", null=True, blank=True)
+    expiry_alerted_at = models.DateTimeField(null=True, editable=False)
     revoked_at = models.DateTimeField("revoked", null=True, editable=False)
 
     # Set by `generate`, and never stored.

@@ -22,7 +22,7 @@ def label_of(obj: Model) -> str:
     return f"{obj} ({obj.environment})" if isinstance(obj, Endpoint) else str(obj)
 
 
-class ScopedAdmin(OperatorAdmin[M]):
+class VisibleAdmin(OperatorAdmin[M]):
     """For a model whose queryset has `visible_to`."""
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[M]:

@@ -18,13 +18,13 @@ def key_of(environment: Environment) -> str:
 
 
 @dataclass(frozen=True)
-class Scope:
+class Selection:
     key: str
     environments: list[Environment]
     choices: dict[str, Environment]
 
     @classmethod
-    def of(cls, request: HttpRequest) -> "Scope":
+    def of(cls, request: HttpRequest) -> "Selection":
         """What the URL names, else what this person last switched to, else all that is live."""
         readable = actor_of(request).environments().select_related("project__plan")
         choices = {key_of(environment): environment for environment in readable}
@@ -35,18 +35,18 @@ class Scope:
         return cls(key, live if key == ALL else [choices[key]], choices)
 
     @classmethod
-    def required(cls, request: HttpRequest) -> "Scope":
+    def required(cls, request: HttpRequest) -> "Selection":
         """A link to a project that this person cannot read must not quietly show another."""
-        scope = cls.of(request)
-        if request.GET.get("scope", "") not in ("", scope.key):
+        selection = cls.of(request)
+        if request.GET.get("scope", "") not in ("", selection.key):
             raise Http404
-        return scope
+        return selection
 
     def remember(self, request: HttpRequest) -> None:
         request.session["scope"] = self.key
 
-    def holding(self, environment_id: int | None) -> "Scope":
-        """This scope if it covers the environment, and otherwise that environment alone."""
+    def holding(self, environment_id: int | None) -> "Selection":
+        """This selection if it covers the environment, and otherwise that environment alone."""
         for key, environment in self.choices.items():
             if environment.pk == environment_id and environment not in self.environments:
                 return replace(self, key=key, environments=[environment])
@@ -77,5 +77,5 @@ class Scope:
 
 
 def list_holding(request: HttpRequest, name: str, environment_id: int) -> str:
-    """The URL of a list page, in the person's usual scope if that covers the environment."""
-    return reverse(name, query={"scope": Scope.of(request).holding(environment_id).key})
+    """The URL of a list page, in the person's usual selection if that covers the environment."""
+    return reverse(name, query={"scope": Selection.of(request).holding(environment_id).key})
