@@ -18,6 +18,7 @@ from capture.core.db.connecting import forget_plans, run_prepared
 from capture.core.db.ids import new_id
 from capture.core.db.indexes import one_of
 from capture.core.db.locks import LockSpace, lock_names
+from capture.core.db.prepared import Given, GivenTexts, Prepared
 from capture.core.exceptions import Conflict
 from deliveries.endpoints import routing
 from deliveries.models import Delivery, Endpoint, Screening
@@ -38,6 +39,9 @@ _TERMS = """
     JOIN capture_plan plan ON plan.id = project.plan_id
     WHERE e.id = %s
 """
+_OFFERED = Prepared(
+    EventType.objects.filter(project=Given("project"), name__in=GivenTexts("names"), offered=True).values_list("name")
+)
 _TEST_PAYLOAD = json.dumps({"test": True, "title": "Test from Capture", "text": "This is a test notification."})
 
 
@@ -61,8 +65,17 @@ class PublishContext:
         [(revision, project_id, monthly_limit)] = run_prepared(_TERMS, [environment_id])
         return cls(routing.table_for(environment_id, revision), project_id, monthly_limit)
 
-    def fanouts_of(self, messages: Iterable[Message]) -> list[Fanout]:
-        return plan((message, self.routes.matching(message.event_type, message.customer_id)) for message in messages)
+    def routes_of(self, messages: Sequence[Message]) -> list[list[routing.Route]]:
+        """For each message, those that match it now."""
+        matches = self.routes.matching([(message.event_type, message.customer_id) for message in messages])
+        pairs = list(zip((message.event_type for message in messages), matches, strict=True))
+        if not (in_doubt := {name for name, routes in pairs if any(route.takes_only_offered for route in routes)}):
+            return matches
+        offered = {name for (name,) in _OFFERED.rows(project=self.project_id, names=in_doubt)}
+        return [[each for each in routes if name in offered or not each.takes_only_offered] for name, routes in pairs]
+
+    def fanouts_of(self, messages: Sequence[Message]) -> list[Fanout]:
+        return plan(zip(messages, self.routes_of(messages), strict=True))
 
     def charge(self, messages: Iterable[Message]) -> None:
         if count := sum(m.is_routed and not m.event_type.startswith(RESERVED_PREFIX) for m in messages):

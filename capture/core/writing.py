@@ -19,12 +19,16 @@ M = TypeVar("M", bound=Model)
 Changes = Mapping[str, Any]
 
 
+def lock_environment(environment_id: int) -> None:
+    """This comes first, since a save may change its revision, and a deletion spans several rows."""
+    list(Environment.objects.filter(pk=environment_id).select_for_update(no_key=True).order_by().values_list("pk"))
+
+
 def lock(actor: Actor, role: Role, obj: M, action: str) -> M:
     """The object as it is now, or a new one as it was given. One that was deleted meanwhile is a 404."""
     actor.require(role, obj, action)
-    # The environment comes first, since a save changes its revision, and a deletion spans several rows.
     if environment_id := getattr(obj, "environment_id", None):
-        list(Environment.objects.filter(pk=environment_id).select_for_update(no_key=True).order_by().values_list("pk"))
+        lock_environment(environment_id)
     if obj._state.adding:
         return obj
     current = type(obj)._base_manager.select_for_update(no_key=True).filter(pk=obj.pk).order_by("pk").first()

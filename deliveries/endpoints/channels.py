@@ -12,8 +12,7 @@ from capture.core.writing import Changes, Edit, lock
 from deliveries.endpoints import connections
 from deliveries.endpoints.members import MEMBER_CHANGES, checked_members
 from deliveries.endpoints.throttles import clean_throttle
-from deliveries.models import TEMPLATES, Audience, Channel, Connection, Delivery, Lane, Member
-from deliveries.models.endpoints import routes_changed
+from deliveries.models import TEMPLATES, Audience, Channel, Connection, Delivery, Endpoint, Lane, Member
 from deliveries.queue import transitions
 from deliveries.queue.throttling.periods import end_periods
 from deliveries.queue.transitions.removal import CHANNEL_DELETED
@@ -66,7 +65,7 @@ def save_channel(actor: Actor, channel: Channel, changes: Changes) -> Channel:
     if store_members:
         store_members()
     if edit.changes:
-        routes_changed(channel.environment_id)
+        Endpoint.objects.filter(pk=channel.endpoint_id).mark_changed()
     if "throttle" in edit.changes:
         end_periods(channel)
     if leads_elsewhere and not edit.is_new:

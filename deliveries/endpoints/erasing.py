@@ -7,8 +7,8 @@ from django.db.models.functions import Cast, Replace
 
 from capture.core.db.deletion import delete_unloaded
 from capture.core.models import AuditEntry, AuditSubject
-from deliveries.models import Channel, Delivery, Member, Mention, Period, Ruling, Suppression
-from deliveries.models.endpoints import routes_changed
+from capture.core.writing import lock_environment
+from deliveries.models import Channel, Delivery, Endpoint, Member, Mention, Period, Ruling, Suppression
 
 # In place of a masked address.
 ERASED = "(erased)"
@@ -18,7 +18,8 @@ def remove_members(members: QuerySet[Member]) -> list[Channel]:
     """Returns the channels that they were in."""
     channels = list(Channel.objects.filter(pk__in=members.values("channel")).select_related("endpoint"))
     for environment_id in sorted({channel.environment_id for channel in channels}):
-        routes_changed(environment_id)
+        lock_environment(environment_id)
+    Endpoint.objects.filter(pk__in=[channel.endpoint_id for channel in channels]).mark_changed()
     for member in members:
         member.delete()
         if not Member.objects.filter(channel=member.channel_id, masked=member.masked).exists():

@@ -1,9 +1,15 @@
-"""Which destinations a message goes to."""
+"""Which destinations a message goes to.
+
+Each process keeps the routes of an environment's endpoints that take every customer's messages. A customer's own are
+read when a message names that customer, so neither their number nor a change to one costs the others anything.
+"""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
+from capture.core.db.prepared import Given, GivenTexts, Prepared
 from deliveries.models import Audience, Channel, Member, event_types
 from deliveries.transports.kind import AddressSort, Settings
 from deliveries.transports.kinds import KINDS
@@ -13,15 +19,55 @@ from deliveries.transports.kinds import KINDS
 class Route:
     """One channel, with each of its destinations as a masked recipient and its digest."""
 
-    endpoint_id: str
     channel_id: str
+    endpoint_id: str
     customer_id: str
+    patterns: Sequence[str]
+    takes_only_offered: bool
     filter: str
+    # The plain settings of its connection, which say how an address is read.
+    settings: Settings
     recipients: Sequence[tuple[str, str]]
     sends_attachments: bool
-    # If its recipients are those of this sort whom a message names, with the plain settings that they are read by.
+    # If its recipients are those of this sort whom a message names.
     sort_named: AddressSort | None
-    settings: Settings
+
+
+_CHANNELS = Channel.objects.filter(deleted_at=None).values_list(
+    "kind",
+    "audience",
+    "pk",
+    "endpoint",
+    "endpoint__customer_id",
+    "endpoint__event_types",
+    "endpoint__made_by_customer",
+    "filter",
+    "connection__settings",
+)
+_OF_CUSTOMERS = Prepared(
+    _CHANNELS.filter(
+        endpoint__environment=Given("environment"),
+        endpoint__customer_id__in=GivenTexts("customers"),
+        endpoint__disabled_at=None,
+    )
+)
+_MEMBERS = Prepared(
+    Member.objects.filter(channel__in=GivenTexts("channels")).values_list("channel", "masked", "digest")
+)
+
+
+def _routes_of(channels: Sequence[Any]) -> list[Route]:
+    members, routes = defaultdict(list), []
+    if with_members := [pk for name, _, pk, *_ in channels if KINDS[name].address]:
+        for channel_id, masked, digest in _MEMBERS.rows(channels=with_members):
+            members[channel_id].append((masked, digest))
+    for name, audience, pk, *columns in channels:
+        kind = KINDS[name]
+        recipients = members[pk] if kind.address else [("", "")]
+        sort = kind.address if audience == Audience.MESSAGE else None
+        if recipients or sort:
+            routes.append(Route(pk, *columns, recipients, kind.sends_attachments, sort))  # type: ignore[call-arg]
+    return routes
 
 
 def settings_by_sort(routes: Iterable[Route]) -> dict[AddressSort, list[Settings]]:
@@ -32,50 +78,45 @@ def settings_by_sort(routes: Iterable[Route]) -> dict[AddressSort, list[Settings
     return found
 
 
+def _by_subscription(routes: Iterable[Route]) -> dict[tuple[str, str], list[Route]]:
+    found = defaultdict(list)
+    for route in routes:
+        for pattern in route.patterns:
+            found[pattern, route.customer_id].append(route)
+    return found
+
+
 class RoutingTable:
     def __init__(self, environment_id: int, revision: object) -> None:
-        self.revision = revision
-        self._by_subscription: dict[tuple[str, str], list[Route]] = defaultdict(list)
-        self._by_endpoint: dict[str, list[Route]] = defaultdict(list)
-        members = defaultdict(list)
-        in_environment = Member.objects.filter(channel__endpoint__environment=environment_id)
-        for channel_id, masked, digest in in_environment.values_list("channel", "masked", "digest"):
-            members[channel_id].append((masked, digest))
-        channels = Channel.objects.filter(endpoint__environment=environment_id, deleted_at=None).order_by("pk")
-        of_endpoint = ("endpoint", "endpoint__customer_id", "endpoint__event_types")
-        rows = channels.values_list("pk", *of_endpoint, "filter", "kind", "audience", "connection__settings")
-        for channel_id, endpoint_id, customer_id, patterns, expression, name, audience, settings in rows:
-            kind = KINDS[name]
-            recipients = members[channel_id] if kind.address else [("", "")]
-            sort = kind.address if audience == Audience.MESSAGE else None
-            if not (recipients or sort):
-                continue
-            route = Route(
-                endpoint_id, channel_id, customer_id, expression, recipients, kind.sends_attachments, sort, settings
-            )
-            self._by_endpoint[endpoint_id].append(route)
-            for pattern in patterns:
-                self._by_subscription[pattern, customer_id].append(route)
-        self.settings_by_sort = settings_by_sort(route for routes in self._by_endpoint.values() for route in routes)
+        self.environment_id, self.revision = environment_id, revision
+        routes = self._of_customers([""])
+        self._for_everyone, self.settings_by_sort = _by_subscription(routes), settings_by_sort(routes)
 
-    def matching(self, event_type: str, customer_id: str) -> list[Route]:
-        found = {
-            route.channel_id: route
-            for pattern in event_types.patterns_matching(event_type)
-            for customer in {"", customer_id}
-            for route in self._by_subscription.get((pattern, customer), ())
-        }
-        return [found[channel_id] for channel_id in sorted(found)]
+    def matching(self, events: Sequence[tuple[str, str]]) -> list[list[Route]]:
+        """For each event type and customer id, whether or not that type is offered."""
+        own = _by_subscription(self._of_customers({customer_id for _, customer_id in events} - {""}))
+        matches = {}
+        for event_type, customer_id in set(events):
+            found = {
+                route.channel_id: route
+                for pattern in event_types.patterns_matching(event_type)
+                for route in (*self._for_everyone.get((pattern, ""), ()), *own.get((pattern, customer_id), ()))
+            }
+            matches[event_type, customer_id] = [found[channel_id] for channel_id in sorted(found)]
+        return [matches[event] for event in events]
 
     def of_endpoint(self, endpoint_id: str) -> list[Route]:
-        return self._by_endpoint.get(endpoint_id, [])
+        """Also of one that is disabled."""
+        return _routes_of(list(_CHANNELS.filter(endpoint=endpoint_id).order_by("pk")))
+
+    def _of_customers(self, ids: Collection[str]) -> list[Route]:
+        return _routes_of(_OF_CUSTOMERS.rows(environment=self.environment_id, customers=ids)) if ids else []
 
 
 _tables: dict[int, RoutingTable] = {}
 
 
 def table_for(environment_id: int, revision: object) -> RoutingTable:
-    """Each process keeps an environment's table until the environment's revision changes."""
     table = _tables.get(environment_id)
     if table is None or table.revision != revision:
         table = _tables[environment_id] = RoutingTable(environment_id, revision)

@@ -11,7 +11,7 @@ from capture.core.db.encryption import EncryptedField
 from capture.core.db.fields import NameField
 from capture.core.db.ids import IdField
 from capture.core.models import Environment
-from deliveries.models.endpoints import IN_FLIGHT_RANGE, RATE_RANGE, Endpoint, Health, routes_changed
+from deliveries.models.endpoints import IN_FLIGHT_RANGE, RATE_RANGE, Endpoint, Health
 from deliveries.models.event_types import SUMMARY
 from deliveries.models.lanes import Allowance, Lane
 from deliveries.models.suppressions import Suppression
@@ -69,7 +69,7 @@ class Connection(models.Model):
 
     @transaction.atomic
     def save(self, *args: Any, **kwargs: Any) -> None:
-        routes_changed(self.environment_id)
+        Endpoint.objects.filter(channels__connection=self.pk).mark_changed()
         super().save(*args, **kwargs)
 
     @property
@@ -126,7 +126,7 @@ class Channel(models.Model):
     @transaction.atomic
     def save(self, *args: Any, **kwargs: Any) -> None:
         adding = self._state.adding
-        routes_changed(self.environment_id)
+        Endpoint.objects.filter(pk=self.endpoint_id).mark_changed()
         super().save(*args, **kwargs)
         if adding:
             Lane.objects.create(channel=self)

@@ -45,10 +45,6 @@ def validate_timeout(seconds: int) -> None:
         raise ValidationError(f"Use 1 to {settings.CAPTURE_MAX_TIMEOUT_SECONDS} seconds.", code="out_of_range")
 
 
-def routes_changed(environment_id: int) -> None:
-    Environment.objects.filter(pk=environment_id).update(revision=uuid.uuid4())
-
-
 class Health(models.TextChoices):
     DELETED = "deleted"
     PAUSED = "paused"
@@ -68,6 +64,12 @@ class EndpointQuerySet(models.QuerySet["Endpoint"]):
     def beyond(self, actor: Actor, role: Role = Role.CONTRIBUTOR) -> "EndpointQuerySet":
         """Those on which the actor lacks the role."""
         return self.exclude(held) if (held := actor.condition(role, endpoint="pk")) else self.none()
+
+    def mark_changed(self) -> None:
+        """Every process then reads them again, with their channels, connections and members."""
+        for_everyone = self.filter(customer_id="")
+        Environment.objects.filter(pk__in=for_everyone.values("environment")).update(revision=uuid.uuid4())
+        self.update(revision=uuid.uuid4())
 
     def named(self) -> "EndpointQuerySet":
         """With no more than it takes to show each, which saves decrypting their secrets."""
@@ -117,7 +119,7 @@ class Endpoint(HasSecret):
     )
     # Such an endpoint gets only the event types that are offered, and may be disabled.
     made_by_customer = models.BooleanField(default=False, editable=False)
-    # Changes with it, its channels and their members, so that every process can cache them.
+    # Changes with it, its channels and their members, so that workers can cache them.
     revision = models.UUIDField(default=uuid.uuid4, editable=False)
     created_at = models.DateTimeField("created", default=timezone.now, editable=False)
     disabled_at = models.DateTimeField("disabled", null=True, editable=False)
@@ -138,8 +140,10 @@ class Endpoint(HasSecret):
 
     @transaction.atomic
     def save(self, *args: Any, **kwargs: Any) -> None:
-        routes_changed(self.environment_id)
+        # Before as well, since it may be about to get a customer id.
+        Endpoint.objects.filter(pk=self.pk).mark_changed()
         super().save(*args, **kwargs)
+        Endpoint.objects.filter(pk=self.pk).mark_changed()
 
     def get_absolute_url(self) -> str:
         return reverse("endpoint", args=[self.pk])

@@ -10,8 +10,8 @@ from django.utils import timezone
 
 from capture.core.db import bulk
 from capture.core.db.encryption import EncryptionKeyError
-from capture.core.models import Environment, Keyring
-from deliveries.models import Channel, Delivery
+from capture.core.models import Keyring
+from deliveries.models import Channel, Delivery, Endpoint
 from deliveries.queue import opt_outs, transitions
 from deliveries.queue.claims import Due
 from deliveries.queue.suppressing import reasons_not_to_send
@@ -28,6 +28,8 @@ from deliveries.worker.sealed import Unsealer
 UNREADABLE_SECRET = Outcome(
     Verdict.TRY_AGAIN, "The worker's encryption keys cannot open a secret of this destination.", Cause.INTERNAL
 )
+
+MOST_CHANNELS_KEPT = 6000
 
 Claimed = list[tuple[Delivery, SendRequest]]
 
@@ -52,8 +54,8 @@ _WITHOUT_PAYLOAD = Delivery.objects.only(
     "provider_id",
     "segments",
 ).annotate(
-    # As a join, it tempts PostgreSQL to start from the environment and read all its deliveries.
-    revision=Subquery(Environment.objects.filter(pk=OuterRef("environment")).values("revision")),
+    # As a join, it tempts PostgreSQL to start from the endpoint and read all its deliveries.
+    revision=Subquery(Endpoint.objects.filter(pk=OuterRef("endpoint")).values("revision")),
     event_type=F("message__event_type"),
     customer_id=F("message__customer_id"),
 )
@@ -61,7 +63,7 @@ _WITH_PAYLOAD = _WITHOUT_PAYLOAD.annotate(payload=F("message__payload"))
 
 
 class Loader:
-    """Keeps channels, with their secrets decrypted, until their environment's revision changes."""
+    """Keeps channels, with their secrets decrypted, until their endpoint's revision changes."""
 
     def __init__(self) -> None:
         self._channels: dict[str, tuple[object, Channel]] = {}
@@ -123,6 +125,8 @@ class Loader:
         return event
 
     def _refresh(self, revisions: dict[str, object]) -> None:
+        if len(self._channels) > MOST_CHANNELS_KEPT:
+            self._channels.clear()
         if stale := [pk for pk, now in revisions.items() if pk not in self._channels or self._channels[pk][0] != now]:
             for channel in Channel.objects.filter(pk__in=stale).select_related("endpoint", "connection"):
                 self._channels[channel.pk] = revisions[channel.pk], channel

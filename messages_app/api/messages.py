@@ -149,13 +149,14 @@ class MessageViewSet(KeyedView, mixins.ListModelMixin, viewsets.GenericViewSet[M
         # Also those that make no delivery, since each is read and stored.
         if sum(map(len, named)) > (limit := settings.CAPTURE_MAX_REQUEST_DELIVERIES):
             raise TooManyDeliveries(f"One request names at most {limit} addresses (CAPTURE_MAX_REQUEST_DELIVERIES).")
-        table = publishing.PublishContext.of(self.environment.pk).routes
+        context = publishing.PublishContext.of(self.environment.pk)
         addressing.address_repeats(self.environment.pk, messages, named)
-        for position, (message, entries) in enumerate(zip(messages, named, strict=True)):
+        matches = context.routes_of(messages)
+        for position, (message, entries, routes) in enumerate(zip(messages, named, matches, strict=True)):
             if message.to:
                 continue
             at = f"messages.{position}.to" if self.action == "batch" else "to"
-            addressing.address(message, entries, table, table.matching(message.event_type, message.customer_id), at)
+            addressing.address(message, entries, context.routes, routes, at)
 
 
 def _validated(serializer_class: type[serializers.Serializer[Any]], data: Any) -> dict[str, Any]:

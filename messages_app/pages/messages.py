@@ -12,7 +12,6 @@ from capture.core.actors import Role
 from capture.core.api.errors import error_response
 from capture.core.origins import public_link
 from capture.core.pages.views import Action, SupportPage, SupportView
-from deliveries.endpoints.routing import table_for
 from deliveries.models import Delivery, Endpoint, Status
 from deliveries.pages.cards import cards_for
 from deliveries.pages.selection import key_of, list_holding
@@ -23,6 +22,7 @@ from messages_app.filters import MessageFilter
 from messages_app.models import Message, MessageStatus
 from messages_app.pages.testing import known_event_types, testable
 from messages_app.payloads import PAYLOAD_PREVIEW, laid_out
+from messages_app.publishing import PublishContext
 from messages_app.statuses import attach_statuses
 
 TABS = ("succeeded", "pending", "retrying", "failed", "skipped", "cancelled", "no_endpoint")
@@ -174,6 +174,5 @@ class RouteAction(MessageAction):
 
 def _is_wanted_with_to(message: Message) -> bool:
     """Whether the only channels that subscribe to it deliver to those whom a message names."""
-    table = table_for(message.environment_id, message.environment.revision)
-    routes = table.matching(message.event_type, message.customer_id)
+    [routes] = PublishContext.of(message.environment_id).routes_of([message])
     return bool(routes) and all(route.sort_named for route in routes)

@@ -128,7 +128,7 @@ REFUSED = {
 def stored():
     """With what is random or a time reduced to whether it is there."""
     tables = (Endpoint, Channel, Connection, Member, Source, EndpointUserRole)
-    rows = [{**row, "id": None} for table in tables for row in table.objects.order_by("pk").values()]
+    rows = [{**row, "id": None, "revision": None} for table in tables for row in table.objects.order_by("pk").values()]
     return anonymous(rows)
 
 

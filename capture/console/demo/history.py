@@ -10,7 +10,6 @@ from django.utils import timezone
 from capture.console.demo.events import Publishers, dice
 from capture.core.db.ids import new_id
 from capture.core.models import Environment
-from deliveries.endpoints import routing
 from deliveries.endpoints.screening import Screener
 from deliveries.models import Attempt, Channel, Delivery, FailureKind, Lane, Screening, Status
 from deliveries.queue import transitions
@@ -22,6 +21,7 @@ from deliveries.transports.posting import describe_status
 from failures import tallies
 from messages_app import quotas
 from messages_app.models import Message, Tag
+from messages_app.publishing import PublishContext
 
 MONTH = timedelta(days=29)
 OUTAGE = timedelta(hours=7)
@@ -58,13 +58,14 @@ class _Rows:
 def write() -> None:
     rows, publishers, now = _Rows(), Publishers(), timezone.now()
     channels = Channel.objects.select_related("endpoint").in_bulk()
-    tables = {each.pk: routing.table_for(each.pk, each.revision) for each in Environment.objects.all()}
+    contexts = {each.pk: PublishContext.of(each.pk) for each in Environment.objects.all()}
     at = now - MONTH
     while (at := at + _gap(at, now)) < now - timedelta(minutes=6):
         message = publishers.next_message()
         message.pk, message.created_at = new_id("msg", at), at
         rows.messages.append(message)
-        for route in tables[message.environment_id].matching(message.event_type, message.customer_id):
+        [routes] = contexts[message.environment_id].routes_of([message])
+        for route in routes:
             message.is_routed = True
             for recipient, digest in route.recipients:
                 delivery = Delivery(id=new_id("dlv", at), message=message, channel=channels[route.channel_id])

@@ -11,9 +11,9 @@ from typing import Any, TypeVar
 import msgspec
 from django.db import connection
 from django.db.models import DateTimeField, Model, QuerySet, UUIDField
-from django.db.models.expressions import RawSQL
 
-from capture.core.db.connecting import is_postgresql, keeping_plans, run_prepared
+from capture.core.db.connecting import is_postgresql, run_prepared
+from capture.core.db.prepared import GivenTexts, Prepared
 
 Row = TypeVar("Row", bound=Model)
 # A row's values, by the names of its columns.
@@ -110,22 +110,15 @@ def _prepared_columns(model: type[Model], records: Sequence[Record], names: Sequ
 
 
 def objects_among(constant: QuerySet[Row], ids: Iterable[str]) -> list[Row]:
-    """Like `constant.filter(pk__in=ids)`, but the ORM writes the SQL only once. The query has no other parameter."""
-    with keeping_plans():
-        return list(constant.model._default_manager.raw(_sql_of(constant), [_as_parameter(ids)]))
+    """Like `constant.filter(pk__in=ids)`, but the ORM writes the SQL only once."""
+    return _among(constant).objects(ids=ids)
 
 
 def values_among(constant: QuerySet[Any, Any], ids: Iterable[str]) -> list[tuple[Any, ...]]:
-    """The same for a `values_list` of texts and numbers."""
-    return run_prepared(_sql_of(constant), [_as_parameter(ids)])
+    """The same for a `values_list`."""
+    return _among(constant).rows(ids=ids)
 
 
 @cache
-def _sql_of(constant: QuerySet[Any, Any]) -> str:
-    each_id = "SELECT unnest(string_to_array(%s, ','))" if is_postgresql() else "SELECT value FROM json_each(%s)"
-    sql, _ = constant.filter(pk__in=RawSQL(each_id, [""])).query.sql_with_params()  # noqa: S611
-    return sql
-
-
-def _as_parameter(ids: Iterable[str]) -> str:
-    return ",".join(ids) if is_postgresql() else msgspec.json.encode(list(ids)).decode()
+def _among(constant: QuerySet[Any, Any]) -> Prepared[Any]:
+    return Prepared(constant.filter(pk__in=GivenTexts("ids")))

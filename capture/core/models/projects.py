@@ -90,7 +90,7 @@ class Environment(models.Model):
 
     project = models.ForeignKey(Project, models.CASCADE, related_name="environments")
     name = models.CharField(max_length=4, choices=Name)
-    # Changes with its endpoints, channels, connections and members, so that every process can cache their routes.
+    # Changes with those of its endpoints that have no customer id, so that every process can cache their routes.
     revision = models.UUIDField(default=uuid.uuid4, editable=False)
 
     class Meta:
