@@ -109,7 +109,7 @@ class JobAdmin(VisibleAdmin[Job], HistoryAdmin[Job]):
 
     @admin.display
     def started_by(self, job: Job) -> str:
-        return str(job.creator or "a deleted user")
+        return job.actor.name or "a deleted user"
 
     @admin.display
     def progress(self, job: Job) -> str:

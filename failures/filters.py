@@ -107,6 +107,8 @@ class TimeForm(forms.Form):
 class FailureFilter(ListFilter):
     """Without a request, as in a job, the caller answers for which endpoints the queryset holds."""
 
+    for_customers = ("range", "since", "until", "as_of", "endpoints", "statuses", "event_ids", "event_type")
+
     endpoints = IdsFilter(field_name="endpoint", lookup_expr="in", label="Endpoints")
     statuses = django_filters.MultipleChoiceFilter(
         "status", choices=FailureKind.choices, distinct=False, label="Status"

@@ -22,6 +22,7 @@ from capture.core.db.connecting import yield_to_writers
 from capture.core.exceptions import Conflict
 from capture.core.tasks import TASK_SECONDS
 from deliveries.models import WAITING, Attempt, CalledOff, Delivery, Pace, Status, suppressions
+from deliveries.models.deliveries import meant_for
 from deliveries.queue import transitions
 from deliveries.queue.transitions import Refusal, removal, waiting
 from failures import erasing
@@ -126,7 +127,7 @@ def step(job_id: str, run: int) -> bool:
 
 
 def _repair(job: Job) -> bool:
-    creator = Actor(job.creator)
+    creator = job.actor
     has_more = _take_back(job, creator) or (job.status != Job.Status.CANCELLED and _handle(job, creator))
     if not has_more:
         _review(job)
@@ -157,7 +158,7 @@ def _handle(job: Job, creator: Actor) -> bool:
     job.status = Job.Status.RUNNING
     if not (remaining := job.total - job.handled):
         return False
-    events = list(_matches(job).filter(pk__gt=job.last_event_id).order_by("pk")[: min(BATCH, remaining)])
+    events = list(_matches(job, creator).filter(pk__gt=job.last_event_id).order_by("pk")[: min(BATCH, remaining)])
     if not events:
         job.refused = Counter(job.refused) + Counter({Refusal.NOT_FAILED.value: remaining})  # Resolved by others.
         return False
@@ -167,7 +168,7 @@ def _handle(job: Job, creator: Actor) -> bool:
         pace, _ = Pace.objects.get_or_create(pk=job.pk, defaults={"rate_per_second": job.rate_per_second})
     allowed = [e.delivery for e in events if creator.role_on(e) >= Role.CONTRIBUTOR]
     act = transitions.retry if is_resubmit else transitions.skip
-    refused = act(allowed, by=str(job.creator), note=job.note, job_id=job.pk, pace=pace)
+    refused = act(allowed, by=creator.name, note=job.note, job_id=job.pk, pace=pace)
 
     codes = [refusal.value for refusal in refused.values()] + [FORBIDDEN] * (len(events) - len(allowed))
     job.refused = Counter(job.refused) + Counter(codes)
@@ -177,8 +178,9 @@ def _handle(job: Job, creator: Actor) -> bool:
     return job.handled < job.total
 
 
-def _matches(job: Job) -> Events:
+def _matches(job: Job, creator: Actor) -> Events:
     events = FailureEvent.objects.unresolved().filter(endpoint__in=job.endpoints.all()).exclude(left_out_by=job)
+    events = events.filter(meant_for(creator, "delivery__"))
     matches: Events = FailureFilter(QueryDict(job.query), events.select_related("delivery")).qs
     return matches
 

@@ -11,8 +11,8 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.db.models import CharField, Count, Q, QuerySet, Value
 
-from capture.core import audit
-from capture.core.actors import Actor
+from capture.core import audit, customers
+from capture.core.actors import Actor, Role
 from capture.core.db import bulk
 from capture.core.db.locks import LockSpace, lock_names
 from capture.core.exceptions import Conflict, Denied
@@ -88,7 +88,7 @@ def beyond_role(actor: Actor, events: Events) -> QuerySet[Endpoint]:
 
 def rivals(actor: Actor, failures: FailureFilter, endpoint_ids: list[str]) -> list[Job]:
     """The jobs under way that have taken some of the filter's failures, or that act on the same endpoints."""
-    if not (running := jobs.under_way(Job.objects.all())):
+    if not (running := jobs.under_way(Job.objects.visible_to(actor) if actor.customer else Job.objects.all())):
         return []
     taken = failures.applied_to(FailureEvent.objects.visible_to(actor).filter(job__in=running))
     return [
@@ -97,6 +97,7 @@ def rivals(actor: Actor, failures: FailureFilter, endpoint_ids: list[str]) -> li
 
 
 def start(actor: Actor, failures: FailureFilter, order: Order) -> Job:
+    actor.require(Role.CONTRIBUTOR, (), order.action)  # Read-only access starts no job, even one that matches nothing.
     if failures.is_empty:
         raise ValidationError('Give a selection or a filter. For every failure, give the range "all".', "required")
     if beyond := list(beyond_role(actor, failures.qs)[:10]):
@@ -107,7 +108,8 @@ def start(actor: Actor, failures: FailureFilter, order: Order) -> Job:
     accepted = sum(counts.values()) - len(refused)
     # A trial passes over the refused, or it would show nothing, however often it was repeated.
     is_trial = order.limit is not None and order.limit < sum(counts.values())
-    fingerprint = hashlib.sha256(repr((actor.name, failures.values, failures.bounds, order)).encode()).hexdigest()
+    asked = (actor.customer or actor.name, failures.values, failures.bounds, order)
+    fingerprint = hashlib.sha256(repr(asked).encode()).hexdigest()
     seen_at = order.seen_at
     has_new_rival = seen_at and any(job.created_at > seen_at for job in rivals(actor, failures, list(counts)))
 
@@ -121,8 +123,10 @@ def start(actor: Actor, failures: FailureFilter, order: Order) -> Job:
         if order.confirmed is not None and accepted > order.confirmed:
             raise Conflict("More can be sent now than you were shown, so nothing was done. Check the new figures.")
 
+        # A job that matches nothing is stored all the same, so it counts as one.
+        customers.count_retries(actor, min(order.limit or accepted, accepted) or 1)
         job = Job.objects.create(
-            creator=actor.user,
+            **Job.started_by(actor),
             action=order.action,
             query=failures.pinned_query().urlencode(),
             note=order.note,

@@ -2,23 +2,36 @@
 
 from collections.abc import Sequence
 
+from django.core.exceptions import ValidationError
 from django.db import transaction
 
-from capture.core import audit
+from capture.core import audit, customers
 from capture.core.actors import Actor, Role
 from deliveries.models import Allowance, Endpoint
-from messages_app import publishing
-from messages_app.models import Message, MessageStatus
+from messages_app import publishing, quotas
+from messages_app.models import EventType, Message, MessageStatus
 
 
 @transaction.atomic
 def send_test(actor: Actor, endpoint: Endpoint, event_type: str, to: Sequence[str] = ()) -> publishing.Accepted:
     actor.require(Role.CONTRIBUTOR, endpoint, "send_test")
+    if actor.customer:
+        _check_customers_test(actor, event_type, to)
+    else:
+        quotas.check_test_send(endpoint.environment_id)
     message = Message(event_type=event_type, publisher=actor.name, source_ip=actor.ip)
     audit.record(actor, "send_test", message, endpoint)
     accepted = publishing.send_test(endpoint, message, to)
     Allowance.allow_login(endpoint.channels.values("connection"))
     return accepted
+
+
+def _check_customers_test(actor: Actor, event_type: str, to: Sequence[str]) -> None:
+    if to:
+        raise ValidationError({"to": ValidationError("Customers cannot set this.", "staff_only")})
+    if not EventType.objects.visible_to(actor).filter(name=event_type).exists():
+        raise ValidationError({"event_type": ValidationError("Choose one from the catalogue.", "not_offered")})
+    customers.count_test_send(actor)
 
 
 @transaction.atomic

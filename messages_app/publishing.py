@@ -131,7 +131,6 @@ def stored_answers(message_ids: set[str]) -> dict[str, Accepted]:
 @transaction.atomic
 def send_test(endpoint: Endpoint, message: Message, to: Sequence[str] = ()) -> Accepted:
     """Send to this endpoint alone, past its subscriptions, its filters and a pause."""
-    quotas.check_test_send(endpoint.environment_id)
     terms = PublishContext.of(endpoint.environment_id)
     example = EventType.objects.filter(project=terms.project_id, name=message.event_type).first()
     message.payload = example.example_payload if example else _TEST_PAYLOAD

@@ -9,6 +9,7 @@ from django.db.models import OuterRef, QuerySet, Subquery, Sum
 from django.db.models.functions import Coalesce
 from django.utils import timezone
 
+from capture.core.actors import CUSTOMER_PREFIX
 from capture.core.db.connecting import run_prepared
 from capture.core.db.ids import first_id
 from capture.core.db.locks import LockSpace, lock_names
@@ -53,8 +54,10 @@ def count_messages(project_id: int, limit: int | None, count: int) -> None:
 
 
 def check_test_send(environment_id: int) -> None:
+    """For staff. Each customer has a count of their own."""
     lock_names(LockSpace.QUOTA, [f"tests in {environment_id}"])
     since = first_id("msg", timezone.now() - timedelta(days=1))
     limit = settings.CAPTURE_MAX_TEST_SENDS
-    if Message.objects.filter(environment=environment_id, is_test=True, pk__gte=since).count() >= limit:
+    tests = Message.objects.filter(environment=environment_id, is_test=True, pk__gte=since)
+    if tests.exclude(publisher__startswith=CUSTOMER_PREFIX).count() >= limit:
         raise LimitReached(f"This environment has had its {limit} test sends for 24 hours.", "test_send_limit")

@@ -18,7 +18,15 @@ from capture.core.db.connecting import yield_to_writers
 from capture.core.db.deletion import delete_in_batches
 from capture.core.db.ids import first_id
 from capture.core.db.limits import SCANNING, time_limits
-from capture.core.models import LONGEST_RETENTION_DAYS, AuditEntry, Environment, FirstAnswer, Sweep
+from capture.core.models import (
+    LONGEST_RETENTION_DAYS,
+    AuditEntry,
+    CustomerUsage,
+    Environment,
+    FirstAnswer,
+    PortalLink,
+    Sweep,
+)
 from capture.core.tasks import TASK_SECONDS
 from deliveries.models import Mention
 from deliveries.queue.throttling.incidents import MENTIONS_KEPT
@@ -84,6 +92,8 @@ def _outdated_records() -> dict[str, QuerySet[Any]]:
         "Bulk jobs": Job.objects.filter(finished_at__lt=now - JOB_RETENTION, events=None),
         "Throttles' records of alerts": Mention.objects.filter(at__lt=now - MENTIONS_KEPT),
         "Records of requests": FirstAnswer.objects.filter(remembered_until__lt=now),
+        "Portal links": PortalLink.objects.filter(expires_at__lt=now),
+        "Customers' daily counts": CustomerUsage.objects.filter(day__lt=now.date()),
         "Login sessions": Session.objects.filter(expire_date__lt=now),
         "Failed logins": AccessAttempt.objects.filter(attempt_time__lt=now - settings.AXES_COOLOFF_TIME),
     }

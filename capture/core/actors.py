@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 from django.db.models import Model, Q, QuerySet
 from django.http import HttpRequest
 
+from capture.core import sealing
 from capture.core.exceptions import Denied
 from capture.core.models import ApiKey, Environment, Project, ProjectGroupRole, ProjectUserRole, Scope, User
 from capture.core.origins import client_ip
@@ -25,6 +26,30 @@ class Role(IntEnum):
 # The django-guardian permissions, by codename. A Viewer is a Reader of the whole project.
 ENDPOINT_ROLES = {"reader": Role.READER, "contributor": Role.CONTRIBUTOR}
 PROJECT_ROLES = {"viewer": Role.READER, "developer": Role.DEVELOPER}
+
+
+# What a route admits a customer as, and how their name starts.
+CUSTOMER = "customer"
+CUSTOMER_PREFIX = f"{CUSTOMER}:"
+
+
+@dataclass(frozen=True)
+class Customer:
+    """One of a project's own customers, known by the id that its messages and endpoints carry."""
+
+    environment_id: int
+    id: str
+    read_only: bool = False
+
+    @property
+    def role(self) -> Role:
+        """On each of their endpoints. They have none on anything else."""
+        return Role.READER if self.read_only else Role.DEVELOPER
+
+    @property
+    def shown_id(self) -> str:
+        """For records that never hold a whole address, which a customer id may be."""
+        return sealing.without_addresses(self.id)
 
 
 @dataclass(frozen=True)
@@ -46,31 +71,50 @@ def highest_granted(user: User, path: str, roles: dict[str, Role], to_users: Any
 
 @dataclass
 class Actor:
-    """A user, with the key that they used if any. Their roles are read once, so make one for each request or step."""
+    """A user, with the key that they used if any, or a customer. With both, only the customer's access counts.
+
+    Their roles are read once, so make one for each request or step.
+    """
 
     # Set by the app that has the endpoints.
     endpoint_grants: ClassVar[Callable[[User], dict[str, Role]]]
+    customer_endpoints: ClassVar[Callable[[Customer], Iterable[str]]]
 
     user: User | None = None
     key: ApiKey | None = None
     ip: str | None = None
     is_capture: bool = False
+    customer: Customer | None = None
 
     @property
     def name(self) -> str:
-        return self.user.username if self.user else ""
+        if self.user:
+            return self.user.username
+        return CUSTOMER_PREFIX + self.customer.shown_id if self.customer else ""
+
+    @property
+    def environment_id(self) -> int | None:
+        """The one to which a key or a customer is confined."""
+        confined = self.customer or self.key
+        return confined.environment_id if confined else None
 
     @property
     def caller(self) -> str:
         """What the API's routes admit it as. A person who is logged in is limited by their roles alone."""
+        if self.customer:
+            return CUSTOMER
         return self.key.scope if self.key else Scope.FULL
 
     @property
     def is_operator(self) -> bool:
+        if self.customer:
+            return False
         return self.is_capture or bool(self.user and self.user.is_active and self.user.is_superuser)
 
     @cached_property
     def grants(self) -> Grants:
+        if self.customer:
+            return Grants({}, dict.fromkeys(Actor.customer_endpoints(self.customer), self.customer.role))
         if self.is_operator or not (self.user and self.user.is_active):
             return Grants()
         path = "content_object__environments"
@@ -85,7 +129,7 @@ class Actor:
     def role_on(self, subject: Model) -> Role:
         """On an environment, an endpoint or anything that belongs to one. The rest is for operators alone."""
         environment_id = subject.pk if isinstance(subject, Environment) else getattr(subject, "environment_id", None)
-        if self.key and environment_id not in (None, self.key.environment_id):
+        if self.environment_id and environment_id not in (None, self.environment_id):
             return Role.NONE
         if self.key and isinstance(subject, Project) and subject.pk != self.key.environment.project_id:
             return Role.NONE
@@ -97,17 +141,19 @@ class Actor:
     def require(self, role: Role, subjects: Model | Iterable[Model], action: str) -> None:
         """`action` is the name that the audit log has for it, whether it is allowed or not."""
         subjects = [subjects] if isinstance(subjects, Model) else subjects
+        if self.customer and self.customer.role < role <= Role.DEVELOPER:
+            raise Denied("This access is read-only.", subjects, action)
         if beyond := [subject for subject in subjects if self.role_on(subject) < role]:
             cause = (
                 "A key acts only in its own project."
                 if self.is_operator
                 else f"This needs the {role.name.title()} role."
             )
-            raise Denied(cause, beyond, action)
+            raise Denied("Customers cannot do this." if self.customer else cause, beyond, action)
 
     def reach(self, environment: str = "environment") -> Q:
-        """A key reaches only its own environment."""
-        return Q((environment, self.key.environment_id)) if self.key else Q()
+        """A key or a customer reaches only one environment."""
+        return Q((environment, self.environment_id)) if self.environment_id else Q()
 
     def condition(
         self, role: Role = Role.READER, *, environment: str = "environment", endpoint: str | None = "endpoint"
@@ -140,4 +186,8 @@ def actor_of(request: HttpRequest) -> Actor:
 
 
 def authenticate(request: HttpRequest, user: User | None, key: ApiKey | None = None) -> None:
-    request.META["capture.actor"] = Actor(user, key, client_ip(request))
+    act_as(request, Actor(user, key, client_ip(request)))
+
+
+def act_as(request: HttpRequest, actor: Actor) -> None:
+    request.META["capture.actor"] = actor

@@ -12,7 +12,7 @@ from django.utils.encoding import escape_uri_path
 from django.utils.text import Truncator
 
 from capture.core import sealing
-from capture.core.actors import Actor, actor_of
+from capture.core.actors import Actor, Customer, actor_of
 from capture.core.db import bulk
 from capture.core.db.ids import first_id
 from capture.core.exceptions import Denied
@@ -47,10 +47,12 @@ def record(
     note: str = "",
     changes: Mapping[str, Any] | None = None,
     denied: bool = False,
+    customer: Customer | None = None,
 ) -> None:
     """The row also names the endpoint of each object that has one."""
     entry = AuditEntry(user=actor.name, ip=actor.ip, action=action, denied=denied, changes=dict(changes or {}))
     entry.key = f"{actor.key.name} ({actor.key.hint})" if actor.key else ""
+    entry.customer_id = customer.shown_id if (customer := customer or actor.customer) else ""
     endpoints = [each.endpoint for each in objects if hasattr(each, "endpoint_id")]  # type: ignore[attr-defined]
     subjects = [
         AuditSubject(entry_id=entry.pk, kind=noun_of(each), object_id=str(each.pk), name=str(each))
@@ -74,6 +76,7 @@ def describe(changes: Mapping[str, Any], length: int) -> Iterable[str]:
 def record_unless_recent(actor: Actor, action: str, *, note: str) -> None:
     """For a page that fetches itself again, and would otherwise write the same row every few seconds."""
     recent = AuditEntry.objects.filter(pk__gte=first_id("aud", timezone.now() - timedelta(hours=1)), denied=False)
+    recent = recent.filter(customer_id=actor.customer.shown_id) if actor.customer else recent
     if not recent.filter(user=actor.name, action=action, detail=note[:DETAIL_LENGTH]).exists():
         record(actor, action, note=note)
 

@@ -1,6 +1,7 @@
 """What the filters of all lists share: text that stays out of URLs, and saying what is in force."""
 
-from typing import Any
+from collections.abc import Collection
+from typing import Any, ClassVar
 
 import django_filters
 from django import forms
@@ -10,6 +11,7 @@ from django.http import QueryDict
 from django.utils.text import Truncator, capfirst
 
 from capture.core import sealing
+from capture.core.actors import actor_of
 
 # Up to this many ids are written into a query, where they let the database start from its index.
 _FEW = 1000
@@ -30,7 +32,20 @@ class TextFilter(django_filters.CharFilter):
         super().__init__(max_length=max_length, **options)
 
 
+def _refuse_customer(value: Any) -> None:
+    raise forms.ValidationError("Customers cannot filter by this.", "staff_only")
+
+
 class ListFilter(django_filters.FilterSet):
+    # A customer is refused the other fields, whose matches would tell of what they cannot read.
+    for_customers: ClassVar[Collection[str]] = ()
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        if self.request and actor_of(self.request).customer:
+            for name in self.form.fields.keys() - {*self.for_customers}:
+                self.form.fields[name].validators = [_refuse_customer]
+
     @classmethod
     def for_links(cls, query: QueryDict) -> QueryDict:
         """The same search, with every address in it sealed."""

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from django.db import transaction
 
-from capture.core import audit
+from capture.core import audit, customers
 from capture.core.actors import Actor, Role
 from deliveries.models import Delivery, Endpoint
 from deliveries.queue import transitions
@@ -17,6 +17,7 @@ Action = Callable[[Actor, Delivery], str]
 @transaction.atomic
 def retry(actor: Actor, delivery: Delivery) -> str:
     _check_and_audit(actor, "retry", delivery)
+    customers.count_retries(actor)
     if refusal := transitions.retry([delivery], by=actor.name).get(delivery.pk):
         raise RefusedError(refusal)
     return delivery.pk
@@ -33,6 +34,7 @@ def skip(actor: Actor, delivery: Delivery) -> str:
 @transaction.atomic
 def replay(actor: Actor, delivery: Delivery) -> str:
     _check_and_audit(actor, "replay", delivery)
+    customers.count_retries(actor)
     return transitions.replay(delivery).pk
 
 

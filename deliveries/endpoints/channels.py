@@ -9,7 +9,7 @@ from django.utils import timezone
 from capture.core import audit
 from capture.core.actors import Actor, Role
 from capture.core.writing import Changes, Edit, lock
-from deliveries.endpoints import connections
+from deliveries.endpoints import connections, customers
 from deliveries.endpoints.members import MEMBER_CHANGES, checked_members
 from deliveries.endpoints.throttles import clean_throttle
 from deliveries.models import TEMPLATES, Audience, Channel, Connection, Delivery, Endpoint, Lane, Member
@@ -31,8 +31,11 @@ def save_channel(actor: Actor, channel: Channel, changes: Changes) -> Channel:
     channel = edit.obj
     if edit.is_new:
         channel.endpoint = lock(actor, Role.DEVELOPER, channel.endpoint, edit.action)
-        if channel.endpoint.channels.filter(deleted_at=None).count() >= MAX_CHANNELS:
-            edit.refuse("endpoint", f"An endpoint takes at most {MAX_CHANNELS} channels.", "max_length")
+        most = customers.MAX_CHANNELS if actor.customer else MAX_CHANNELS
+        if channel.endpoint.channels.filter(deleted_at=None).count() >= most:
+            edit.refuse("endpoint", f"An endpoint takes at most {most} channels.", "max_length")
+    if actor.customer:
+        changes = customers.checked_channel_changes(edit, changes)
     edit.set({name: changes[name] for name in ("kind", *TRANSFORMATIONS) if name in changes}, fixed=["kind"])
     kind = channel.transport
     if changes.get("audience"):
@@ -118,8 +121,14 @@ def _edit_own_connection(edit: Edit[Channel], changes: Changes) -> bool:
         channel.connection = Connection(kind=kind, name=channel.pk, environment_id=channel.environment_id)
     connection = channel.connection
     stored, _ = connections.checked_settings(edit, connection, changes, all_settings(shared=False))
+    if edit.actor.customer:
+        customers.refuse_carrying_secrets(edit, connection, changes)
+    if (by_customer := customers.is_set_by_customer(edit, connection, changes)) != connection.set_by_customer:
+        edit.changes["set_by_customer"] = audit.change(None if edit.is_new else not by_customer, by_customer)
+        stored["set_by_customer"] = by_customer
     if stored and not edit.errors:
-        connection.settings, connection.secrets = stored["settings"], stored["secrets"]
+        for column, value in stored.items():
+            setattr(connection, column, value)
         connection.save()
     leading = [each.name for each in connection.transport.settings if each.place or each.is_required]
     return any(name in edit.changes for name in leading)

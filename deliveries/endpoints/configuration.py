@@ -9,7 +9,7 @@ from django.utils import timezone
 from capture.core import audit, writing
 from capture.core.actors import Actor, Role
 from capture.core.writing import Changes, Edit, lock
-from deliveries.endpoints import channels
+from deliveries.endpoints import channels, customers
 from deliveries.models import Channel, Endpoint
 from deliveries.models.endpoints import new_secret
 from deliveries.queue import transitions
@@ -21,6 +21,8 @@ from deliveries.queue.waking import wake_drains
 def save_endpoint(actor: Actor, endpoint: Endpoint, changes: Changes) -> Endpoint:
     """A new one needs `channels`, a list of each one's changes. A `customer_id` of None means every customer."""
     values = dict(changes)
+    if endpoint._state.adding:
+        customers.claim(actor, endpoint)
     paused = None if endpoint._state.adding else values.pop("paused", None)
     if values or paused is None:
         endpoint = _edit(Edit(actor, Role.DEVELOPER, endpoint), values)
@@ -29,6 +31,8 @@ def save_endpoint(actor: Actor, endpoint: Endpoint, changes: Changes) -> Endpoin
 
 def _edit(edit: Edit[Endpoint], values: dict[str, object]) -> Endpoint:
     new_channels = values.pop("channels", None)
+    if edit.actor.customer:
+        customers.check_endpoint(edit, values)
     if values.get("customer_id") == "":
         cause = "A blank customer id would match every customer. For that, give null or leave it out."
         edit.refuse("customer_id", cause, "blank")

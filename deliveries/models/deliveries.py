@@ -16,6 +16,7 @@ from capture.core.models import Environment
 from deliveries.models.destinations import Channel
 from deliveries.models.endpoints import Endpoint
 from deliveries.models.lanes import Pace
+from deliveries.transports.kinds import FOR_CUSTOMERS
 
 
 class Status(models.TextChoices):
@@ -84,9 +85,24 @@ class CalledOff(models.TextChoices):
     ERASED = "erased", "The person whom it was for has been erased."
 
 
+def meant_for(actor: Actor, path: str = "") -> Q:
+    """Of the deliveries of a customer's endpoints, those that they may know of. For staff, all.
+
+    An endpoint may once have been another customer's or had other kinds of channel, and staff may filter what it gets.
+    """
+    if not actor.customer:
+        return Q()
+    own = {
+        "message__customer_id": actor.customer.id,
+        "channel__kind": FOR_CUSTOMERS.name,
+        "screening": Screening.PASSED,
+    }
+    return Q(**{path + name: value for name, value in own.items()})
+
+
 class DeliveryQuerySet(models.QuerySet["Delivery"]):
     def visible_to(self, actor: Actor) -> "DeliveryQuerySet":
-        return self.filter(actor.condition())
+        return self.filter(actor.condition(), meant_for(actor))
 
     def for_display(self) -> "DeliveryQuerySet":
         return self.select_related("message", "endpoint", "channel").defer("message__payload")

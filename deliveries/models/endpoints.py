@@ -13,12 +13,13 @@ from django.urls import reverse
 from django.utils import timezone
 from guardian.models import GroupObjectPermissionBase, UserObjectPermissionBase
 
-from capture.core.actors import Actor, Role
+from capture.core.actors import Actor, Customer, Role
 from capture.core.db.fields import NameField
 from capture.core.db.ids import IdField
 from capture.core.models import Environment, HasSecret
 from capture.core.validators import validate_delay
 from deliveries.models import event_types
+from deliveries.transports.kinds import FOR_CUSTOMERS
 
 MAX_RETRY_DELAYS = 100
 IN_FLIGHT_RANGE = [MinValueValidator(1), MaxValueValidator(1000)]
@@ -60,6 +61,12 @@ class EndpointQuerySet(models.QuerySet["Endpoint"]):
     def visible_to(self, actor: Actor, role: Role = Role.READER) -> "EndpointQuerySet":
         """Includes deleted endpoints, whose history stays readable."""
         return self.filter(actor.condition(role, endpoint="pk"))
+
+    def open_to(self, customer: Customer) -> "EndpointQuerySet":
+        """Theirs, without those that have another kind of channel, or had one and are deleted."""
+        channels = apps.get_model("deliveries", "Channel").objects.filter(endpoint=models.OuterRef("pk"))
+        hiding = channels.exclude(kind=FOR_CUSTOMERS.name).exclude(deleted_at__isnull=False, endpoint__deleted_at=None)
+        return self.filter(~models.Exists(hiding), environment=customer.environment_id, customer_id=customer.id)
 
     def beyond(self, actor: Actor, role: Role = Role.CONTRIBUTOR) -> "EndpointQuerySet":
         """Those on which the actor lacks the role."""

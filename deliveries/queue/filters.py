@@ -34,9 +34,12 @@ _DIGESTS = re.compile(r"[0-9a-f]{32}(,[0-9a-f]{32})*")
 
 
 def named_endpoints(actor: Actor, endpoint_ids: Iterable[str]) -> list[Endpoint]:
-    """The endpoints that a filter names, deleted ones included. An unknown one is an error, an unreadable one a 403."""
+    """The endpoints that a filter names, deleted ones included. An unknown one is an error, an unreadable one a 403.
+
+    To a customer, an unreadable one is unknown.
+    """
     wanted = set(endpoint_ids)
-    found = Endpoint.objects.filter(actor.reach()).in_bulk(wanted)
+    found = Endpoint.objects.filter(actor.condition(endpoint="pk") if actor.customer else actor.reach()).in_bulk(wanted)
     if unreadable := [endpoint for endpoint in found.values() if not actor.role_on(endpoint)]:
         raise Denied("You have no role on an endpoint that the filter names.", unreadable)
     if unknown := wanted - found.keys():
@@ -50,6 +53,8 @@ def _validate_recipient(text: str) -> None:
 
 
 class DeliveryFilter(ListFilter):
+    for_customers = ("endpoint", "channel", "message", "event_type", "status", "range")
+
     q = TextFilter(
         method="search",
         label="Search",
@@ -71,6 +76,7 @@ class DeliveryFilter(ListFilter):
     endpoint = TextFilter(label="Target")
     channel = TextFilter(method="by_channel", label="Channel")
     message = TextFilter(label="Message", method="by_message")
+    event_type = TextFilter(field_name="message__event_type", label="Event type")
     status = django_filters.ChoiceFilter(choices=Status.choices, method="by_status", label="Status")
     source_kind = django_filters.ChoiceFilter(choices=SourceKind.choices, method="by_source_kind", label="Source")
     range = RangeFilter(label="Time")
@@ -123,6 +129,8 @@ class DeliveryFilter(ListFilter):
 
 
 class EndpointFilter(ListFilter):
+    for_customers = ("q", "health", "customer_id")
+
     q = TextFilter(method="search", label="Search")
     health = django_filters.ChoiceFilter(choices=Health.choices, method="by_health", label="Health")
 

@@ -5,6 +5,7 @@ from capture.core.actors import Actor
 from capture.core.db.ids import IdField
 from capture.core.models import Environment
 from deliveries.models import Delivery, Endpoint, FailureKind
+from deliveries.models.deliveries import meant_for
 from deliveries.queue.signals import Resolution
 from deliveries.transports.outcomes import Cause
 from failures.models.jobs import Job
@@ -17,7 +18,7 @@ class FailureEventQuerySet(models.QuerySet["FailureEvent"]):
         return self.filter(_UNRESOLVED)
 
     def visible_to(self, actor: Actor) -> "FailureEventQuerySet":
-        return self.filter(actor.condition())
+        return self.filter(actor.condition(), meant_for(actor, "delivery__"))
 
 
 class FailureEvent(models.Model):

@@ -1,9 +1,11 @@
+from typing import Any
+
 from django.db import models
 from django.db.models import Exists, OuterRef, Q
 from django.urls import reverse
 from django.utils import timezone
 
-from capture.core.actors import Actor, Role
+from capture.core.actors import Actor, Customer, Role
 from capture.core.db.encryption import EncryptedField
 from capture.core.db.ids import IdField
 from capture.core.models import Environment, User
@@ -16,9 +18,15 @@ PACES = (0.001, 100_000)
 
 class JobQuerySet(models.QuerySet["Job"]):
     def visible_to(self, actor: Actor) -> "JobQuerySet":
-        """Those whose endpoints the user can all read. One that matched nothing is its creator's alone."""
+        """Those whose endpoints the user can all read. One that matched nothing is its creator's alone.
+
+        A customer sees only those that they started.
+        """
         covered = Endpoint.objects.filter(jobs=OuterRef("pk"))
-        jobs = self if actor.is_operator else self.filter(Q(creator=actor.user) | Exists(covered))
+        if actor.customer:
+            jobs = self.filter(customer_environment=actor.customer.environment_id, customer_id=actor.customer.id)
+        else:
+            jobs = self if actor.is_operator else self.filter(Q(creator=actor.user) | Exists(covered))
         jobs = jobs.filter(Q(erasure=None) | actor.reach("erasure__environment")) if actor.key else jobs
         return jobs.exclude(Exists(covered.beyond(actor, Role.READER)))
 
@@ -45,6 +53,9 @@ class Job(models.Model):
 
     id = IdField("job")
     creator = models.ForeignKey(User, models.SET_NULL, null=True, related_name="jobs")
+    # In place of the creator, if a customer started it.
+    customer_id = models.TextField(blank=True)
+    customer_environment = models.ForeignKey(Environment, models.CASCADE, null=True, related_name="+")
     action = models.CharField(max_length=10, choices=Action)
     query = models.TextField()
     # Where the matches were. The job keeps to these, whatever its creator's roles become.
@@ -78,6 +89,20 @@ class Job(models.Model):
 
     def get_absolute_url(self) -> str:
         return reverse("job", args=[self.pk])
+
+    @staticmethod
+    def started_by(actor: Actor) -> dict[str, Any]:
+        """A new job's fields, from which `actor` is made again."""
+        if actor.customer:
+            return {"customer_id": actor.customer.id, "customer_environment_id": actor.customer.environment_id}
+        return {"creator": actor.user}
+
+    @property
+    def actor(self) -> Actor:
+        """Whoever started it, with the access that they have now."""
+        if self.customer_environment_id:
+            return Actor(customer=Customer(self.customer_environment_id, self.customer_id))
+        return Actor(self.creator)
 
     @property
     def is_erasure(self) -> bool:

@@ -35,6 +35,10 @@ class MessageQuerySet(models.QuerySet["Message"]):
     def visible_to(self, actor: Actor, since: datetime | None = None) -> "MessageQuerySet":
         """All in the user's projects, and elsewhere those that were sent to the user's endpoints."""
         messages, sent = self, Delivery.objects.filter(endpoint__in=actor.grants.endpoints, screening=Screening.PASSED)
+        if actor.customer:
+            # What a template leaves out of a payload was never sent to them.
+            sent = Delivery.objects.visible_to(actor).filter(channel__template="", message=models.OuterRef("pk"))
+            return self.filter(models.Exists(sent), actor.reach(), customer_id=actor.customer.id)
         if since:
             # No delivery is older than its message, which the database could not work out by itself.
             messages, sent = self.filter(pk__gte=first_id("msg", since)), sent.filter(pk__gte=first_id("dlv", since))
@@ -185,14 +189,24 @@ class Tag(models.Model):
         return tags.values()
 
 
+class EventTypeQuerySet(models.QuerySet["EventType"]):
+    def visible_to(self, actor: Actor) -> "EventTypeQuerySet":
+        """For a customer those that are offered, and for staff all of each project in which they read anything."""
+        if actor.customer:
+            return self.filter(project__environments=actor.customer.environment_id, offered=True)
+        return self.filter(project__in=actor.environments().values("project"))
+
+
 class EventType(models.Model):
-    """An event type needs no row to be published. A row gives test sends a payload that looks real."""
+    """An event type needs no row to be published. A row gives test sends a payload, and can offer it to customers."""
 
     project = models.ForeignKey(Project, models.CASCADE, related_name="event_types", db_index=False)
     name = NameField(validators=[validate_publishable])
     description = models.TextField(blank=True, max_length=2000, help_text="What it means, for customers to read.")
     example_payload = models.TextField(validators=[validate_payload], help_text="JSON, which test sends deliver.")
     offered = models.BooleanField(default=False, help_text="Customers see it, and their own endpoints can receive it.")
+
+    objects = EventTypeQuerySet.as_manager()
 
     class Meta:
         ordering = ["name"]

@@ -1,5 +1,6 @@
 from capture.core.models.answers import FirstAnswer
 from capture.core.models.audit import AuditEntry, AuditSubject
+from capture.core.models.customers import CustomerUsage, PortalLink
 from capture.core.models.keyring import Keyring, keyed_digest
 from capture.core.models.keys import ApiKey, Scope
 from capture.core.models.projects import (
@@ -19,11 +20,13 @@ __all__ = [
     "ApiKey",
     "AuditEntry",
     "AuditSubject",
+    "CustomerUsage",
     "Environment",
     "FirstAnswer",
     "HasSecret",
     "Keyring",
     "Plan",
+    "PortalLink",
     "Project",
     "ProjectGroupRole",
     "ProjectUserRole",

@@ -10,7 +10,9 @@ class AuditEntry(models.Model):
     id = IdField("aud")
     at = models.DateTimeField(default=timezone.now)
     # A name rather than a reference, so that the entry outlives the user.
-    user = models.CharField(max_length=150, blank=True)
+    user = models.TextField(blank=True)
+    # The customer who acted, or as whom or for whom the user did.
+    customer_id = models.TextField("customer", blank=True)
     key = models.TextField(blank=True)
     ip = models.GenericIPAddressField("IP address", null=True, blank=True)
     action = models.CharField(max_length=100)
@@ -24,6 +26,7 @@ class AuditEntry(models.Model):
         indexes = [
             models.Index(fields=["user", "id"], name="audit_by_user"),
             models.Index(fields=["action", "id"], name="audit_by_action"),
+            models.Index(fields=["customer_id", "id"], condition=~models.Q(customer_id=""), name="audit_by_customer"),
         ]
 
     def __str__(self) -> str:

@@ -32,3 +32,7 @@ def all_settings(*, shared: bool) -> dict[str, Setting]:
 def all_options() -> dict[str, Setting]:
     """Kinds that have an option of one name mean the same by it."""
     return {option.name: option for kind in KINDS.values() for option in kind.options}
+
+
+# The one kind that customers see and make.
+FOR_CUSTOMERS = webhook.KIND

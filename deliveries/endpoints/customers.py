@@ -1,0 +1,89 @@
+"""What a customer may set on an endpoint or a channel. Anything that is not named here is for staff."""
+
+from typing import Any
+
+from django.conf import settings
+
+from capture.core.actors import Actor
+from capture.core.exceptions import Conflict, Denied
+from capture.core.models import Project
+from capture.core.writing import Changes, Edit
+from deliveries.models import Channel, Connection, Endpoint
+from deliveries.transports.kinds import FOR_CUSTOMERS
+
+MAX_CHANNELS = 5
+_CAPPED = ("timeout_seconds", "max_in_flight")
+_ENDPOINT_FIELDS = {"name", "event_types", "retry_delays", "rate_per_second", "paused", "secret", *_CAPPED}
+_CHANNEL_FIELDS = {"name", "kind", *(setting.name for setting in FOR_CUSTOMERS.connection.settings)}
+_NOT_THEIRS = "Customers cannot set this."
+
+
+def claim(actor: Actor, new: Endpoint) -> None:
+    """Make an unsaved endpoint its customer's own."""
+    if actor.customer:
+        new.customer_id, new.made_by_customer = actor.customer.id, True
+        actor.grants.endpoints[new.pk] = actor.customer.role
+
+
+def check_endpoint(edit: Edit[Endpoint], values: Changes) -> None:
+    """Before the values are set. The edit holds the environment's lock, so the limit holds in a race."""
+    endpoint, limit = edit.obj, settings.CAPTURE_CUSTOMER_ENDPOINTS
+    own = Endpoint.objects.active().filter(environment=endpoint.environment_id, customer_id=endpoint.customer_id)
+    if edit.is_new and own.filter(made_by_customer=True).count() >= limit:
+        raise Conflict(f"You can have {limit} endpoints. Delete one to add another.", "endpoint_limit")
+
+    differing = {name: value for name, value in values.items() if value != getattr(endpoint, name, None)}
+    for name in differing.keys() - _ENDPOINT_FIELDS:
+        edit.refuse(name, _NOT_THEIRS, "staff_only")
+    for name in _CAPPED:
+        if (differing.get(name) or 0) > (most := getattr(Endpoint(), name)):
+            edit.refuse(name, f"Use at most {most}.", "max_value")
+    delays, usual = differing.get("retry_delays") or (), FOR_CUSTOMERS.delays
+    if len(delays) > len(usual) or sum(delays) > sum(usual):
+        edit.refuse("retry_delays", f"Use at most {len(usual)} delays, of {sum(usual)} seconds in all.", "max_value")
+    if not endpoint.made_by_customer:
+        _check_added_types(edit, differing.get("event_types") or [])
+
+
+def _check_added_types(edit: Edit[Endpoint], patterns: list[str]) -> None:
+    """Routing gives an endpoint that staff made all that it subscribes to, offered or not."""
+    projects = Project.objects.filter(environments=edit.obj.environment_id, event_types__offered=True)
+    if added := {*patterns} - {*edit.obj.event_types, *projects.values_list("event_types__name", flat=True)}:
+        cause = f"This endpoint was set up for you, and takes only event types from the catalogue, not {min(added)!r}."
+        edit.refuse("event_types", cause, "not_offered")
+
+
+def checked_channel_changes(edit: Edit[Channel], changes: Changes) -> dict[str, Any]:
+    """Without the empty values of staff's fields, which would clear what the customer cannot see."""
+    channel = edit.obj
+    if edit.is_new and not channel.endpoint.made_by_customer:
+        # It would get the types that are not offered, past the filters and templates of the others.
+        cause = "This endpoint was set up for you, and takes no more channels. Add an endpoint of your own."
+        raise Denied(cause, [channel.endpoint], edit.action)
+    for name in changes.keys() - _CHANNEL_FIELDS:
+        if changes[name]:
+            edit.refuse(name, _NOT_THEIRS, "staff_only")
+    if changes.get("kind", channel.kind) != FOR_CUSTOMERS.name:
+        edit.refuse("kind", f"Customers can use only {FOR_CUSTOMERS.name} channels.", "staff_only")
+    return {name: changes[name] for name in changes.keys() & _CHANNEL_FIELDS} | {"kind": FOR_CUSTOMERS.name}
+
+
+def is_set_by_customer(edit: Edit[Channel], connection: Connection, changes: Changes) -> bool:
+    """Once these changes are made. It stays so until staff give every one of its URLs anew."""
+    urls = [setting.name for setting in connection.transport.settings if setting.place]
+    if edit.actor.customer:
+        return connection.set_by_customer or any(name in edit.changes and changes[name] for name in urls)
+    return connection.set_by_customer and any(name not in changes and connection.values[name] for name in urls)
+
+
+def refuse_carrying_secrets(edit: Edit[Channel], connection: Connection, changes: Changes) -> None:
+    """Staff may have set them, and even another path of the same host may be somebody else's."""
+    if edit.is_new or "url" not in edit.changes:
+        return
+    if edit.obj.template:
+        edit.refuse(
+            "url", "What this channel sends was set up for you, so its URL cannot be changed here.", "staff_only"
+        )
+    for setting in connection.transport.settings:
+        if setting.is_secret and connection.values[setting.name] and setting.name not in {*changes, *edit.errors}:
+            edit.refuse(setting.name, "The URL has changed, so enter this again or clear it.", "required")
