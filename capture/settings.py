@@ -1,6 +1,7 @@
 """Every `CAPTURE_…` setting is read from the environment variable of the same name. See docs/settings.md."""
 
 import secrets
+from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -24,18 +25,19 @@ MIB = 1024 * KIB
 CAPTURE_DATA_DIR = env.private_folder(
     env.read("CAPTURE_DATA_DIR", platformdirs.user_data_path("capture"), Path).expanduser()
 )
-SECRET_KEY = env.read("CAPTURE_SECRET_KEY", "", str) or env.stored_secret(
+SECRET_KEY = env.secret("CAPTURE_SECRET_KEY", "", str) or env.stored_secret(
     CAPTURE_DATA_DIR / "secret.key", lambda: secrets.token_urlsafe(48)
 )
-CAPTURE_ENCRYPTION_KEYS: list[str] = env.read("CAPTURE_ENCRYPTION_KEYS", [], env.words)
+CAPTURE_ENCRYPTION_KEYS: list[str] = env.secret("CAPTURE_ENCRYPTION_KEYS", [], env.words)
 
 
 def _postgresql(url: str) -> dict[str, Any]:
-    if urlsplit(url).scheme not in ("postgres", "postgresql"):
-        raise ValueError("give a PostgreSQL URL, such as postgres://user:password@host/name")
-    database: dict[str, Any] = environ.Env.db_url_config(url)
-    options = {"connect_timeout": 5, "tcp_user_timeout": 15_000} | database.get("OPTIONS", {})
-    return database | {"ENGINE": "capture.core.db.postgresql", "OPTIONS": options}
+    with suppress(ValueError):  # urllib's errors quote the part that they cannot read, which may be the password.
+        if urlsplit(url).scheme in ("postgres", "postgresql"):
+            database: dict[str, Any] = environ.Env.db_url_config(url)
+            options = {"connect_timeout": 5, "tcp_user_timeout": 15_000} | database.get("OPTIONS", {})
+            return database | {"ENGINE": "capture.core.db.postgresql", "OPTIONS": options}
+    raise ValueError("give a PostgreSQL URL, such as postgres://user:password@host/name, its password percent-encoded")
 
 
 _SQLITE: dict[str, Any] = {
@@ -47,7 +49,7 @@ _SQLITE: dict[str, Any] = {
         "factory": wal.Connection,
     },
 }
-_database = env.read("DATABASE_URL", _SQLITE, _postgresql)
+_database = env.secret("DATABASE_URL", _SQLITE, _postgresql)
 # Persistent connections rather than Django's pool, which does not survive django-q2's fork.
 DATABASES = {"default": _database | {"CONN_MAX_AGE": 600, "CONN_HEALTH_CHECKS": True}}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
@@ -58,7 +60,7 @@ CAPTURE_BIND = env.read("CAPTURE_BIND", ("127.0.0.1", 8000), env.host_and_port)
 CAPTURE_PUBLIC_URL = env.read("CAPTURE_PUBLIC_URL", "", env.origin)
 CAPTURE_TRUSTED_PROXIES: list[env.Network] = env.read("CAPTURE_TRUSTED_PROXIES", [], env.networks)
 CAPTURE_ALLOWED_NETWORKS: list[env.Network] = env.read("CAPTURE_ALLOWED_NETWORKS", [], env.networks)
-CAPTURE_OUTBOUND_PROXY = env.read("CAPTURE_OUTBOUND_PROXY", "", env.proxy_url)
+CAPTURE_OUTBOUND_PROXY = env.secret("CAPTURE_OUTBOUND_PROXY", "", env.proxy_url)
 CAPTURE_NO_PROXY: list[env.Hosts] = env.read("CAPTURE_NO_PROXY", [], env.host_patterns)
 CAPTURE_CA_BUNDLE = env.read("CAPTURE_CA_BUNDLE", "", env.certificates_file)
 

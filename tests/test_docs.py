@@ -12,7 +12,7 @@ SETTINGS = (CHECKOUT / "capture/settings.py").read_text()
 
 
 def test_the_documented_variables_are_those_that_the_settings_read():
-    read = set(re.findall(r'env\.(?:read|count)\(\s*"(\w+)"', SETTINGS))
+    read = set(re.findall(r'env\.(?:read|count|secret)\(\s*"(\w+)"', SETTINGS))
     assert set(re.findall(r"^\| `([A-Z_]+)` \|", REFERENCE, re.MULTILINE)) == read
 
 

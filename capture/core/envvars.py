@@ -2,6 +2,7 @@
 
 import atexit
 import ipaddress
+import json
 import os
 import re
 import shutil
@@ -22,7 +23,39 @@ Network = ipaddress.IPv4Network | ipaddress.IPv6Network
 
 
 def read(name: str, default: T, parse: Callable[[str], T]) -> T:
-    text = os.environ.get(name, "").strip()
+    return _parsed(name, _variable(name), default, parse)
+
+
+def secret(name: str, default: T, parse: Callable[[str], T]) -> T:
+    """From the variable, or from the file that NAME_FILE names. The errors of `parse` must not quote their text."""
+    file_variable = f"{name}_FILE"
+    if not _variable(file_variable):
+        return read(name, default, parse)
+    if _variable(name):
+        raise ImproperlyConfigured(f"Both {name} and {file_variable} are set. Keep one of them.")
+    return _parsed(file_variable, _file_named_by(file_variable), default, parse)
+
+
+def _variable(name: str) -> str:
+    return os.environ.get(name, "").strip()
+
+
+def _file_named_by(name: str) -> str:
+    """Errors leave out the path, since it may be the secret itself, given by mistake."""
+    try:
+        saved = Path(os.path.expanduser(_variable(name))).read_bytes()  # noqa: PTH111  pathlib's raises on "~x".
+        # Windows tools write a byte-order mark, and PowerShell writes UTF-16.
+        if text := saved.decode(json.detect_encoding(saved)).strip():
+            return text
+        fault = "is empty"
+    except OSError as error:
+        fault = f"cannot be read ({error.strerror})"
+    except UnicodeDecodeError:
+        fault = "is not text in UTF-8"
+    raise ImproperlyConfigured(f"The file that {name} names {fault}.")
+
+
+def _parsed(name: str, text: str, default: T, parse: Callable[[str], T]) -> T:
     try:
         return parse(text) if text else default
     except (ValueError, OSError) as error:
@@ -62,10 +95,11 @@ def origin(text: str) -> str:
 
 
 def proxy_url(text: str) -> str:
-    parts = urlsplit(text)
-    if parts.scheme != "http" or not parts.hostname or parts.port == 0:
-        raise ValueError("give an http URL, such as http://proxy.example.com:3128")
-    return text
+    with suppress(ValueError):  # urllib's errors quote the part that they cannot read, which may be the password.
+        parts = urlsplit(text)
+        if parts.scheme == "http" and parts.hostname and parts.port != 0:
+            return text
+    raise ValueError("give an http URL, such as http://proxy.example.com:3128, with any password percent-encoded")
 
 
 @dataclass(frozen=True)

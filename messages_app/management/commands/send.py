@@ -1,5 +1,4 @@
 import json
-import os
 import re
 import sys
 from pathlib import Path
@@ -76,7 +75,7 @@ def _origin(option: str | None) -> str:
 
 
 def _key(option: str | None) -> str:
-    key = (option or os.environ.get("CAPTURE_API_KEY", "")).strip()
+    key = (option or envvars.secret("CAPTURE_API_KEY", "", str)).strip()
     if not re.fullmatch(r"[!-~]+", key):
         raise CommandError("Give an API key in CAPTURE_API_KEY or with --key. `capture createkey USER` prints one.")
     return key

@@ -57,3 +57,36 @@ def test_processes_that_start_together_agree_on_one_secret(tmp_path):
     with ThreadPoolExecutor(8) as pool:
         found = set(pool.map(lambda _: env.stored_secret(tmp_path / "key", secrets.token_hex), range(8)))
     assert found == {(tmp_path / "key").read_text().strip()}
+
+
+@pytest.fixture
+def secret_file(monkeypatch, tmp_path):
+    monkeypatch.setenv("CAPTURE_EXAMPLE_FILE", str(tmp_path / "secret"))
+    return tmp_path / "secret"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("ending", ["", "\n", "\r\n"])
+def test_a_secret_in_a_file_as_people_save_it(secret_file, monkeypatch, encoding, ending):
+    monkeypatch.setenv("CAPTURE_EXAMPLE", "")
+    secret_file.write_bytes(f"hünter 2{ending}".encode(encoding))
+    assert env.secret("CAPTURE_EXAMPLE", "default", str) == "hünter 2"
+
+
+@pytest.mark.parametrize(
+    ("saved", "variables", "cause"),
+    [
+        (b"hunter2", {"CAPTURE_EXAMPLE": "hunter2"}, "Both CAPTURE_EXAMPLE and CAPTURE_EXAMPLE_FILE are set"),
+        (b"\xef\xbb\xbf\r\n", {}, "CAPTURE_EXAMPLE_FILE names is empty"),
+        (b"hunter2\xff", {}, "CAPTURE_EXAMPLE_FILE names is not text"),
+        (b"", {"CAPTURE_EXAMPLE_FILE": "~hunter2"}, "CAPTURE_EXAMPLE_FILE names cannot be read .No such file"),
+        (b"http://me:hunter2/x@proxy", {}, "CAPTURE_EXAMPLE_FILE is not usable: give an http URL"),
+    ],
+)
+def test_a_fault_in_a_secret_is_named_without_the_secret(secret_file, monkeypatch, saved, variables, cause):
+    secret_file.write_bytes(saved)
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    with pytest.raises(ImproperlyConfigured, match=cause) as refusal:
+        env.secret("CAPTURE_EXAMPLE", "", env.proxy_url)
+    assert "hunter2" not in str(refusal.value)
