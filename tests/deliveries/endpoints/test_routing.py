@@ -2,7 +2,6 @@
 
 import pytest
 from django.db import connection
-from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from deliveries.models import Delivery, Endpoint
@@ -65,6 +64,8 @@ def test_editing_a_customers_endpoint_makes_nobody_reload_other_routes(api, reac
     reached("invoice.paid")
     api.patch(f"/api/endpoints/{theirs['id']}", {"name": "Renamed"})
     api.patch(f"/api/channels/{theirs['channels'][0]['id']}", {"url": f"{URL}/2"})
-    with CaptureQueriesContext(connection) as queries:
+    statements = []
+    with connection.execute_wrapper(lambda execute, sql, *rest: statements.append(sql) or execute(sql, *rest)):
         api.publish()
-    assert not [query for query in queries if "deliveries_channel" in query["sql"]]
+    assert statements
+    assert not [sql for sql in statements if "deliveries_channel" in sql]
