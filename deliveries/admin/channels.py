@@ -12,7 +12,7 @@ from capture.core.admin.forms import WriteForm
 from deliveries.admin.channel_forms import ChannelForm, ConnectionField
 from deliveries.admin.previews import event_for, preview
 from deliveries.admin.removal import KeepsHistory
-from deliveries.admin.settings import option_fields, setting_fields, with_cleared
+from deliveries.admin.settings import option_fields, sections, setting_fields, with_cleared
 from deliveries.admin.visibility import EndpointFilter
 from deliveries.endpoints import channels
 from deliveries.models import Audience, Channel, Connection, Delivery, Endpoint
@@ -30,7 +30,11 @@ class NewChannelInline(admin.StackedInline[Channel, Endpoint]):
 
     def get_fieldsets(self, request: HttpRequest, obj: Any = None) -> Any:
         folded = {"fields": channels.TRANSFORMATIONS, "classes": ["collapse"]}
-        return [(None, {"fields": _new_channel_fields()}), ("Filter and templates", folded)]
+        return [
+            (None, {"fields": _new_channel_fields()}),
+            *_folded_settings(request, None),
+            ("Filter and templates", folded),
+        ]
 
     def get_formset(self, request: HttpRequest, obj: Any = None, **kwargs: Any) -> Any:
         form = type("NewChannelForm", (ChannelForm,), setting_fields(None, shared=False) | option_fields(None))
@@ -76,11 +80,16 @@ class ChannelAdmin(KeepsHistory[Channel]):
             kind = obj.transport
             place = ["connection"] if kind.connection.is_shared else ["host"] * bool(obj.host)
             members = _member_fields(obj) if kind.address else []
+            settings = [] if kind.connection.is_shared else sections(obj.connection, shared=False)[""]
             fields, texts = (
-                ["kind", "name", *place, *self.own_fields(request, obj), *members, "throttle"],
+                ["kind", "name", *place, *settings, *option_fields(obj), *members, "throttle"],
                 ["filter", *kind.templates],
             )
-        return [(None, {"fields": ["endpoint", *fields]}), ("Filter and templates", {"fields": [*texts, "message"]})]
+        return [
+            (None, {"fields": ["endpoint", *fields]}),
+            *_folded_settings(request, obj),
+            ("Filter and templates", {"fields": [*texts, "message"]}),
+        ]
 
     def get_readonly_fields(self, request: HttpRequest, obj: Channel | None = None) -> list[str]:
         return ["endpoint", "kind", "member_masks", *["host"] * bool(obj.host)] if obj else []
@@ -132,11 +141,25 @@ def _member_fields(channel: Channel) -> list[str]:
     return ["audience", "member_masks", "add_members", "remove_members"]
 
 
+def _folded_settings(request: HttpRequest, channel: Channel | None) -> list[Any]:
+    """A section is open if something in it is stored or was entered."""
+    if channel and channel.transport.connection.is_shared:
+        return []
+    connection = channel.connection if channel else None
+    stored = connection.values if connection else {}
+    used = {name.rpartition("-")[2] for name, value in [*request.POST.items(), *stored.items()] if value}
+    return [
+        (heading, {"fields": names, "classes": [] if used.intersection(names) else ["collapse"]})
+        for heading, names in sections(connection, shared=False).items()
+        if heading
+    ]
+
+
 def _new_channel_fields() -> list[str]:
     return [
         "kind",
         "name",
-        *setting_fields(None, shared=False),
+        *dict.fromkeys(sections(None, shared=False)[""]),
         "connection",
         *all_options(),
         "audience",

@@ -45,7 +45,7 @@ class ConnectionAdmin(KeepsHistory[Connection]):
 
     def get_fieldsets(self, request: HttpRequest, obj: Connection | None = None) -> Any:
         about = ["environment", "name", "id", "kind", "health"] if obj else ["environment", "name", "kind"]
-        by_heading = sections(obj) | {"Limits": ["max_in_flight", "rate_per_second"]}
+        by_heading = sections(obj, shared=True) | {"Limits": ["max_in_flight", "rate_per_second"]}
         shown: Mapping[str, Any] = request.POST or (vars(obj) | dict(obj.values) if obj else {})
         defaults = {name: each.default for name, each in all_settings(shared=True).items()}
 

@@ -91,7 +91,8 @@ def setting_fields(connection: Connection | None, *, shared: bool) -> dict[str, 
         fields[each.name] = replacing(stored[each.name], field) if each.is_secret else field
     for name, secrets in _removable(connection).items():
         labels = [each.label if each.label[1].isupper() else each.label[0].lower() + each.label[1:] for each in secrets]
-        fields[name] = forms.BooleanField(label=f"Remove the {' and '.join(labels)}", required=False)
+        what = f"{secrets[0].section} settings" if "." in secrets[0].name else " and ".join(labels)
+        fields[name] = forms.BooleanField(label=f"Remove the {what}", required=False)
     return fields
 
 
@@ -107,11 +108,11 @@ def with_cleared(connection: Connection, changes: dict[str, Any]) -> dict[str, A
     return {each.name: each.when_unset for secrets in ticked for each in secrets} | changes
 
 
-def sections(connection: Connection | None) -> dict[str, list[str]]:
-    """The names of a shared connection's fields, by the heading that they are under."""
+def sections(connection: Connection | None, *, shared: bool) -> dict[str, list[str]]:
+    """The names of a connection's fields, by the heading that they are under."""
     found = defaultdict(list)
     for kind in [connection.transport] if connection else connection_kinds().values():
-        for each in kind.settings if kind.is_shared else ():
+        for each in kind.settings if kind.is_shared == shared else ():
             found[each.section].append(each.name if connection else _field_name(kind, each))
     for name, secrets in _removable(connection).items() if connection else ():
         found[secrets[0].section].append(name)
@@ -145,7 +146,11 @@ def _field_for(setting: Setting, value: Any, *, is_kept: bool = False) -> forms.
     if setting.takes is dict:
         options["help_text"] = f"One Name: value on each line.{help_text}"
         return HeadersField(**options)
-    # A secret that is also a place, such as a URL, has to be read while it is typed.
+    if setting.has_lines:
+        lines = forms.Textarea({"rows": 4, "class": "vLargeTextField", "autocomplete": "off", "spellcheck": "false"})
+        return forms.CharField(widget=lines, **options)
+    # A secret that is also a place, such as a URL, has to be read while it is typed. So has what only goes with one.
     plain = forms.TextInput({"class": "vURLField", "autocomplete": "off"})
-    widget = secret_input() if setting.is_secret and not setting.place else plain
+    is_readable = setting.place or ("." in setting.name and not setting.is_needed_after_move)
+    widget = secret_input() if setting.is_secret and not is_readable else plain
     return forms.CharField(widget=widget, strip=not setting.keeps_spaces, **options)

@@ -11,13 +11,20 @@ from deliveries.endpoints import channels
 from deliveries.endpoints.throttles import LONGEST_SECONDS, MOST
 from deliveries.models import Audience, Channel
 
-FOR_EDITORS = ("host", "connection", "audience", "members", *channels.TRANSFORMATIONS, "throttle")
+FOR_EDITORS = ("host", "secrets_set", "connection", "audience", "members", *channels.TRANSFORMATIONS, "throttle")
 
 
 class SharedConnectionField(serializers.CharField):
     def get_attribute(self, instance: Channel) -> str | None:
         is_named = instance.transport.connection.is_shared and not instance.connection.deleted_at
         return instance.connection_id if is_named else None
+
+
+class SecretsSetField(serializers.ListField):
+    child = serializers.CharField()
+
+    def get_attribute(self, instance: Channel) -> list[str]:
+        return [] if instance.transport.connection.is_shared else instance.connection.secrets_set
 
 
 class MembersField(serializers.ListField):
@@ -49,6 +56,7 @@ class ChannelSerializer(StrictModelSerializer[Channel]):
     """Only those who may edit a channel see its host, settings, options, members, filter, templates and throttle."""
 
     host = serializers.CharField(read_only=True, allow_null=True)
+    secrets_set = SecretsSetField(read_only=True, allow_null=True, help_text="The names of its secrets that are set.")
     connection = SharedConnectionField(required=False, allow_null=True, help_text="For a kind that shares one.")
     audience = AudienceField(
         Audience.choices,

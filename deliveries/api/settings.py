@@ -1,11 +1,13 @@
 """Serializer fields for the settings that the kinds declare. They only parse, and a write checks the values."""
 
 from collections import defaultdict
+from functools import cache
 from typing import Any
 
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
+from capture.core.api.serializers import StrictSerializer
 from deliveries.transports.kind import Setting
 from deliveries.transports.kinds import KINDS
 
@@ -15,13 +17,42 @@ class TextOrNumberField(serializers.CharField):
     pass
 
 
+class LinesField(serializers.CharField):
+    """Null removes it, as "" does."""
+
+    def run_validation(self, data: Any = serializers.empty) -> str:
+        return super().run_validation(data) or ""
+
+
+class SettingGroup(StrictSerializer):
+    """Settings that are given as one object. Those that it leaves out stay, and null or {} removes them all."""
+
+    def to_internal_value(self, data: Any) -> dict[str, Any]:
+        given = dict.fromkeys(self.fields, "") if data in (None, {}) else super().to_internal_value(data)
+        return {f"{self.field_name}.{name}": value for name, value in given.items()}
+
+
 def setting_fields(*, shared: bool) -> dict[str, serializers.Field[Any, Any, Any, Any]]:
     """An answer gets their values from the connection, for its own kind alone."""
     uses: dict[str, dict[str, Setting]] = defaultdict(dict)
     for kind in KINDS.values():
         for setting in kind.connection.settings if kind.connection.is_shared == shared else ():
             uses[setting.name][kind.connection.name if shared else kind.name] = setting
-    return {name: _field_for(by_kind) for name, by_kind in uses.items()}
+    groups = {name.partition(".")[0] for name in uses if "." in name}
+    return {name: _field_for(by_kind) for name, by_kind in uses.items() if "." not in name} | {
+        group: _serializer_of(group)(source="*", required=False, allow_null=True, write_only=True) for group in groups
+    }
+
+
+@cache
+def _serializer_of(group: str) -> type[SettingGroup]:
+    members: dict[str, dict[str, Setting]] = defaultdict(dict)
+    for kind in KINDS.values():
+        for setting in kind.connection.settings:
+            if setting.name.startswith(f"{group}."):
+                members[setting.name.partition(".")[2]][kind.name] = setting
+    fields = {name: _field_for(by_kind) for name, by_kind in members.items()}
+    return type(f"{group.title()}Serializer", (SettingGroup,), {"__doc__": SettingGroup.__doc__, **fields})
 
 
 def option_fields() -> dict[str, serializers.Field[Any, Any, Any, Any]]:
@@ -55,5 +86,7 @@ def _field_for(by_kind: dict[str, Setting]) -> serializers.Field[Any, Any, Any, 
         return serializers.IntegerField(allow_null=True, **options)
     if setting.takes is dict:
         return serializers.DictField(child=serializers.CharField(allow_blank=True), **options)
+    if setting.has_lines:
+        return LinesField(allow_blank=True, allow_null=True, **options)
     text_field = TextOrNumberField if setting.may_be_number else serializers.CharField
     return text_field(allow_blank=True, trim_whitespace=not setting.keeps_spaces, **options)

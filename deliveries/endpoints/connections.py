@@ -15,6 +15,8 @@ from deliveries.queue import transitions
 from deliveries.queue.transitions.removal import NO_CONNECTION
 from deliveries.transports.kind import Setting
 from deliveries.transports.kinds import all_settings
+from deliveries.transports.outbound import customers
+from deliveries.transports.outbound.validation import origin_of
 
 
 @transaction.atomic
@@ -44,20 +46,24 @@ def checked_settings(
 ) -> tuple[dict[str, Any], bool]:
     """The connection's two columns with these changes, and whether it has moved. Faults and changes go to the edit."""
     own, before = {setting.name: setting for setting in connection.transport.settings}, connection.values
-    entered, after = {name: value for name, value in changes.items() if name in known}, dict(before)
+    entered = connection.transport.arrange({name: value for name, value in changes.items() if name in known})
+    after = dict(before)
     for name, value in entered.items():
         if name in own:
             with edit.checking(name):
                 after[name] = own[name].cleaned(value)
+                if connection.set_by_customer and value and own[name].place is origin_of:
+                    customers.check_url(value)
         elif value and value != known[name].default:
             edit.refuse(name, "This kind has no such setting.")
 
     differing = [setting for setting in own.values() if after[setting.name] != before[setting.name]]
     is_new = connection._state.adding
-    has_moved = not is_new and any(setting.moves(before[setting.name], after[setting.name]) for setting in differing)
+    moved = {each.name for each in differing if not is_new and each.moves(before[each.name], after[each.name])}
     for name, setting in own.items():
         if name in edit.errors:
             continue
+        has_moved = any(after[place] for place in moved & {*setting.goes_to}) if setting.goes_to else bool(moved)
         if not after[name] and (setting.is_required or after.get(setting.required_with)):
             edit.refuse(name, "This field is required.", "required")
         elif has_moved and setting.is_needed_after_move and after[name] and name not in entered:
@@ -72,7 +78,7 @@ def checked_settings(
     split = {
         column: {n: v for n, v in after.items() if own[n].is_secret == secret} for column, secret in columns.items()
     }
-    return (split if differing or is_new else {}), has_moved
+    return (split if differing or is_new else {}), bool(moved)
 
 
 @transaction.atomic

@@ -82,6 +82,12 @@ class Connection(models.Model):
         return {setting.name: stored.get(setting.name, setting.when_unset) for setting in self.transport.settings}
 
     @property
+    def secrets_set(self) -> list[str]:
+        """Their names, as the API takes them."""
+        names = [each.name for each in self.transport.settings if self.secrets.get(each.name)]
+        return list(dict.fromkeys(name.partition(".")[0] for name in names))
+
+    @property
     def has_inbox(self) -> bool:
         return bool(self.transport.inbox and self.settings.get(self.transport.inbox.setting))
 
@@ -170,6 +176,7 @@ class Channel(models.Model):
             options=self.option_values,
             timeout_seconds=self.endpoint.timeout_seconds,
             record_error_detail=self.endpoint.record_error_detail,
+            set_by_customer=self.connection.set_by_customer,
             dated_secrets=[(self.endpoint.secret, None), *self.endpoint.old_secrets],
             **{name: getattr(self, name) for name in TEMPLATES},
         )

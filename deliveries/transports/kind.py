@@ -28,6 +28,7 @@ Settings = Mapping[str, Any]
 
 @dataclass(frozen=True)
 class Setting:
+    # In the API, "a.b" is the field b of an object a.
     name: str
     label: str
     # Returns a value that is not empty as it is to be stored, or raises ValidationError.
@@ -40,6 +41,7 @@ class Setting:
     default: Any = None
     help_text: str = ""
     keeps_spaces: bool = False
+    has_lines: bool = False
     is_required: bool = False
     # The name of a setting that makes this one required.
     required_with: str = ""
@@ -49,7 +51,9 @@ class Setting:
     place: Callable[[Any], object] | None = None
     # So that it cannot be sent to a new place by someone who does not know it.
     is_needed_after_move: bool = False
-    # The heading under which a shared connection's form folds it away, as few need it.
+    # The names of the settings whose places it is sent to while they are set. Without any, every move counts.
+    goes_to: Sequence[str] = ()
+    # The heading under which a form folds it away, as few need it.
     section: str = ""
 
     @property
@@ -110,6 +114,8 @@ class ConnectionKind:
     is_shared: bool = False
     # Tries the settings within so many seconds, and sends nothing.
     probe: Callable[[Settings, float], Outcome] | None = None
+    # Given what was entered, before it is cleaned, puts each part under the setting that it belongs to.
+    arrange: Callable[[Settings], Settings] = lambda entered: entered
     # What is missing from the settings as a whole: pairs of a setting's name and a sentence.
     faults: Callable[[Settings], Iterable[tuple[str, str]]] = lambda settings: ()
     # A shared connection's refresh token is kept alive, and its tokens are erased once it no longer gives these.
@@ -152,6 +158,8 @@ class ChannelConfig:
     options: Settings = field(default_factory=dict)
     timeout_seconds: float = 15
     record_error_detail: bool = False
+    # Then it reaches only the networks that are open to customers.
+    set_by_customer: bool = False
     # Each with the time at which it stops signing, if it has been replaced.
     dated_secrets: Sequence[tuple[str, datetime | None]] = ()
 

@@ -1,5 +1,6 @@
 """What the kinds that post to a URL share."""
 
+import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,21 +12,12 @@ from urllib.parse import unquote, urlsplit
 
 import msgspec
 
-from deliveries.transports.kind import ChannelConfig, ConnectionKind, SendRequest, Setting
+from deliveries.transports.kind import ChannelConfig, SendRequest
 from deliveries.transports.notices.alerts import SEVERITIES
-from deliveries.transports.outbound import http
+from deliveries.transports.outbound import http, oauth
 from deliveries.transports.outbound.scrubbing import scrub
-from deliveries.transports.outbound.validation import clean_headers, clean_url, origin_of
 from deliveries.transports.outcomes import Blame, Cause, Outcome, Verdict
-
-OWN_URL = ConnectionKind(
-    "http",
-    "HTTP",
-    [
-        Setting("url", "URL", clean_url, is_required=True, is_secret=True, place=origin_of),
-        Setting("headers", "Headers", clean_headers, takes=dict, is_secret=True, is_needed_after_move=True),
-    ],
-)
+from deliveries.transports.own_url import client_of, credentials_of
 
 _MILDEST_OF_LEVEL = {"critical": "p1", "error": "p2", "warning": "p4"}
 _CAUSES = {3: Cause.HTTP_3XX, 4: Cause.HTTP_4XX, 5: Cause.HTTP_5XX}
@@ -95,7 +87,7 @@ def post_json(
     url = url or channel.settings["url"]
     all_headers = {"Content-Type": "application/json", **channel.settings.get("headers", {}), **(headers or {})}
     content = body if isinstance(body, bytes) else msgspec.json.encode(body)
-    reply = http.post(url, content, all_headers, channel.timeout_seconds)
+    reply, tokens = _post(channel, url, content, all_headers)
     reading = read(reply) or by_status(reply.status)
     reason = f"The receiver answered {describe_status(reply.status)}. {reading.meaning}".rstrip()
     if reading.verdict == Verdict.DELIVERED:
@@ -107,8 +99,26 @@ def post_json(
         reply.status,
         retry_after=reply.retry_after if reading.retry_after is None else reading.retry_after,
         blame=reading.blame,
-        detail=scrub(reply.body, _secrets_of(channel, url)) if channel.record_error_detail else "",
+        detail=scrub(reply.body, [*tokens, *_secrets_of(channel, url)]) if channel.record_error_detail else "",
     )
+
+
+def _post(channel: ChannelConfig, url: str, body: bytes, headers: dict[str, str]) -> tuple[http.Reply, list[str]]:
+    """Also gives the access tokens that were sent. Getting and renewing one count towards the channel's timeout."""
+    client, timeout = client_of(channel), channel.timeout_seconds
+    if not (credentials := credentials_of(channel)):
+        return http.post(url, body, headers, timeout, client=client), []
+    started, tokens = time.monotonic(), []
+
+    def post_with(token: str) -> http.Reply:
+        tokens.append(token)
+        authorized = headers | {"Authorization": f"Bearer {token}"}
+        return http.post(url, body, authorized, timeout, client=client, seconds_used=time.monotonic() - started)
+
+    def is_refusal(reply: http.Reply) -> bool:
+        return reply.status == HTTPStatus.UNAUTHORIZED
+
+    return oauth.with_token(credentials, post_with, is_refusal, lambda: started + timeout - time.monotonic()), tokens
 
 
 def level_of(severity: str) -> str:

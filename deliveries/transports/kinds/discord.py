@@ -8,8 +8,8 @@ from deliveries.transports.kind import ChannelConfig, Kind, SendRequest
 from deliveries.transports.layout import Layout, under_heading
 from deliveries.transports.outbound.http import Reply
 from deliveries.transports.outcomes import Outcome
+from deliveries.transports.own_url import OWN_URL
 from deliveries.transports.posting import (
-    OWN_URL,
     Reading,
     channel_refused,
     gone,

@@ -10,8 +10,8 @@ from deliveries.transports.kind import ChannelConfig, Kind, SendRequest
 from deliveries.transports.layout import Layout
 from deliveries.transports.outbound.http import Reply
 from deliveries.transports.outcomes import Cause, Outcome, Verdict
+from deliveries.transports.own_url import OWN_URL
 from deliveries.transports.posting import (
-    OWN_URL,
     Reading,
     by_status,
     channel_refused,

@@ -13,7 +13,8 @@ from standardwebhooks import Webhook
 from deliveries.transports import transformations
 from deliveries.transports.kind import ChannelConfig, Kind, SendRequest
 from deliveries.transports.outcomes import Outcome
-from deliveries.transports.posting import OWN_URL, post_json
+from deliveries.transports.own_url import OWN_URL
+from deliveries.transports.posting import post_json
 from deliveries.transports.templating import escapes
 from deliveries.transports.transformations import Event, TransformationError
 

@@ -1,6 +1,7 @@
 """Network errors in Capture's own words. The exceptions' texts hold URLs and replies, so none is quoted."""
 
 import errno
+import re
 import socket
 import ssl
 from collections.abc import Iterator
@@ -8,6 +9,7 @@ from http.client import HTTPException
 
 from django.conf import settings
 
+from deliveries.transports.outbound.clients import STAFF, Client
 from deliveries.transports.outbound.sockets import ReplyTooLongError
 from deliveries.transports.outcomes import Cause, SendError
 
@@ -20,9 +22,11 @@ _CERTIFICATE_FAULTS = {
     64: "is for another address",
 }
 _UNKNOWN_AUTHORITY = {2, 18, 19, 20, 21}
+# The alerts with which a server turns a client away.
+_CLIENT_REFUSED = re.compile(r"ALERT_(\w*CERTIFICATE|UNKNOWN_CA|ACCESS_DENIED)")
 
 
-def explain(error: BaseException, timeout_seconds: float) -> SendError:
+def explain(error: BaseException, timeout_seconds: float, client: Client = STAFF) -> SendError:
     for cause in _causes(error):
         match cause:
             case TimeoutError():
@@ -30,7 +34,12 @@ def explain(error: BaseException, timeout_seconds: float) -> SendError:
             case socket.gaierror() | UnicodeError():
                 return SendError("The host name could not be resolved.", Cause.DNS)
             case ssl.SSLCertVerificationError():
-                return SendError(f"The server's TLS certificate {_certificate_fault(cause)}.", Cause.TLS)
+                return SendError(f"The server's TLS certificate {_certificate_fault(cause, client)}.", Cause.TLS)
+            case ssl.SSLError(reason=str(alert)) if _CLIENT_REFUSED.search(alert):
+                what = "refused the client certificate" if client.certificate else "asks for a client certificate"
+                return SendError(f"The server {what}.", Cause.TLS)
+            case ssl.SSLError() if client.certificate:
+                return SendError("The TLS exchange failed; the server may not take the client certificate.", Cause.TLS)
             case ssl.SSLError():
                 return SendError("The TLS exchange failed; the port may not speak TLS.", Cause.TLS)
             case ConnectionRefusedError():
@@ -44,13 +53,18 @@ def explain(error: BaseException, timeout_seconds: float) -> SendError:
     return SendError("The connection failed.", Cause.CONNECTION)
 
 
-def _certificate_fault(error: ssl.SSLCertVerificationError) -> str:
+def _certificate_fault(error: ssl.SSLCertVerificationError, client: Client) -> str:
     if error.verify_code not in _UNKNOWN_AUTHORITY:
         # Except for a wrong name, the message is a fixed phrase of OpenSSL's.
         return _CERTIFICATE_FAULTS.get(error.verify_code, f"was refused: {error.verify_message}")
-    hint = (
-        "CAPTURE_CA_BUNDLE does not hold its authority" if settings.CAPTURE_CA_BUNDLE else "CAPTURE_CA_BUNDLE adds one"
-    )
+    if client.authority:
+        hint = "the channel's own authority did not sign it"
+    elif client.is_customer:
+        hint = "a channel can be given an authority of its own"
+    elif settings.CAPTURE_CA_BUNDLE:
+        hint = "CAPTURE_CA_BUNDLE does not hold its authority"
+    else:
+        hint = "CAPTURE_CA_BUNDLE adds one"
     return f"is not signed by a trusted authority ({hint}), or the server left out an intermediate certificate"
 
 

@@ -14,6 +14,7 @@ from django.utils.http import parse_http_date_safe
 from requests.adapters import HTTPAdapter
 
 from deliveries.transports.outbound import faults, pools, proxy, shortages, sockets
+from deliveries.transports.outbound.clients import STAFF, Client
 from deliveries.transports.outcomes import SendError
 
 MAX_BODY_BYTES = 16 * 1024
@@ -49,33 +50,41 @@ class _Request(requests.PreparedRequest):
 
 
 def post(
-    url: str, body: bytes, headers: Mapping[str, str], timeout_seconds: float, *, may_repeat: bool = True
+    url: str,
+    body: bytes,
+    headers: Mapping[str, str],
+    timeout_seconds: float,
+    *,
+    may_repeat: bool = True,
+    client: Client = STAFF,
+    seconds_used: float = 0,
 ) -> Reply:
     """Raises SendError when no status came back from the receiver.
 
     A request that a kept connection drops is sent once more. One that may not be repeated gets a new connection.
+    `seconds_used` is the part of the timeout that earlier steps have taken.
     """
     target = _target_of(url)
     via = proxy.proxy_for(target.host, target.port)
-    # HTTPS is tunnelled. Plain HTTP is handed to the proxy, which sends it on.
-    forwarder = None if target.is_tls else via
+    # HTTPS is tunnelled, and so is all that goes to a customer. Plain HTTP is handed to the proxy, which sends it on.
+    forwarder = None if target.is_tls or client.is_customer else via
     own_headers = {"Content-Length": str(len(body))} | (forwarder.headers if forwarder else {})
     request = _Request()
     request.method, request.url, request.body = "POST", target.url if forwarder else target.path, body
     request.headers = _merged(_DEFAULT_HEADERS, target.headers, headers, own_headers)
-    with sockets.deadline(timeout_seconds) as deadline:
+    with sockets.deadline(timeout_seconds - seconds_used) as deadline:
         try:
-            if via:
+            if via and not client.is_customer:
                 proxy.guard(target.host, timeout_seconds)
-            tls = sockets.tls_context() if target.is_tls else None
-            request.pool = pools.pool_for(target.host, target.port, tls, via, may_repeat)
+            request.pool = pools.pool_for(target.host, target.port, target.is_tls, client, via, may_repeat)
             # A Session would follow redirects, keep cookies and read .netrc.
             response: Any = _adapter.send(request, stream=True, timeout=timeout_seconds)
         except proxy.UnusableProxyError as error:
-            raise _explained(error, timeout_seconds, "Capture could not get through the outbound proxy.") from None
+            place = "Capture could not get through the outbound proxy."
+            raise _explained(error, timeout_seconds, client, place) from None
         except _NETWORK_ERRORS as error:
             place = "The request went to the outbound proxy." if forwarder else ""
-            fault = _explained(error, timeout_seconds, place)
+            fault = _explained(error, timeout_seconds, client, place)
             fault.may_have_arrived = deadline.has_request_left
             raise fault from None
         deadline.shorten(BODY_SECONDS)
@@ -88,8 +97,8 @@ def post(
     return reply
 
 
-def _explained(error: Exception, timeout_seconds: float, place: str) -> SendError:
-    fault = faults.explain(error, timeout_seconds).outcome
+def _explained(error: Exception, timeout_seconds: float, client: Client, place: str) -> SendError:
+    fault = faults.explain(error, timeout_seconds, client).outcome
     assert fault.cause
     return SendError(f"{place} {fault.reason}".lstrip(), fault.cause)
 

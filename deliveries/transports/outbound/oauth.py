@@ -4,16 +4,20 @@ import hashlib
 import re
 import threading
 import time
+from base64 import b64encode
+from collections import OrderedDict
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import astuple, dataclass, field
+from functools import cached_property
 from http import HTTPStatus
-from typing import ClassVar, TypeVar
-from urllib.parse import urlencode
+from typing import ClassVar, NamedTuple, TypeVar
+from urllib.parse import quote_plus, urlencode
 
 import msgspec
 
 from deliveries.transports.outbound import http
+from deliveries.transports.outbound.clients import STAFF, Client
 from deliveries.transports.outcomes import Blame, Cause, SendError, shortage
 
 T = TypeVar("T")
@@ -22,6 +26,7 @@ FETCH_SECONDS = 15
 # For a token whose lifetime is not given, and the most that is believed.
 USUAL_LIFE_SECONDS, LONGEST_LIFE_SECONDS = 3600, 86_400
 MARGIN_SECONDS = 300
+MAX_KNOWN = 10_000
 
 _HEADERS = {"Content-Type": "application/x-www-form-urlencoded", "Accept": "application/json"}
 # It goes into a header or a command as it is.
@@ -33,7 +38,11 @@ _ADVICE = {
     "invalid_scope": "check the scope",
     "unauthorized_client": "check the client id, and that the client may use this kind of grant",
     "unsupported_grant_type": "it does not take this kind of grant; check whether it needs a refresh token",
+    # Auth0's, for a wrong secret and for a wrong audience.
+    "access_denied": "check the client id, the client secret and the audience",
 }
+# A server gives these once it knows who the client is.
+_PAST_THE_LOGIN = {"invalid_grant", "invalid_scope", "unsupported_grant_type"}
 
 
 @dataclass(frozen=True, repr=False)
@@ -44,10 +53,14 @@ class Credentials:
     # Without one, the grant is that of client credentials.
     refresh_token: str = ""
     scope: str = ""
+    audience: str = ""
+    client: Client = STAFF
+    # Otherwise each process gets its own tokens, and a slow token URL holds no connection to the database.
+    is_stored: bool = True
 
-    @property
+    @cached_property
     def fingerprint(self) -> str:
-        return hashlib.sha256(repr(astuple(self)).encode()).hexdigest()
+        return hashlib.sha256(msgspec.json.encode(astuple(self))).hexdigest()
 
     @property
     def grant(self) -> str:
@@ -63,6 +76,8 @@ class Token:
     issued_to: str = ""
     # The newest, which takes the place of the one in the credentials.
     refresh_token: str = ""
+    # Which of the ways to log in got it.
+    login: int = 0
 
 
 @dataclass(frozen=True)
@@ -82,7 +97,7 @@ class Shared:
     token_for: ClassVar[Callable[[Need], Token]]
 
 
-_known: dict[Credentials, Token] = {}
+_known = OrderedDict[Credentials, Token]()
 _running: dict[Need, Future[Token]] = {}
 
 
@@ -120,7 +135,12 @@ def access_token(need: Need, seconds: float) -> str:
 
 def _obtain(need: Need) -> None:
     try:
-        token = _known[need.credentials] = Shared.token_for(need)
+        # Another fetch may have ended since the caller looked.
+        if not need.is_met_by(token := _known.get(need.credentials, Token())):
+            token = Shared.token_for(need) if need.credentials.is_stored else fetch(need.credentials, token)
+            _known[need.credentials] = token
+        if len(_known) > MAX_KNOWN:
+            _known.popitem(last=False)
     except Exception as error:
         _running.pop(need).set_exception(error)
     else:
@@ -134,31 +154,67 @@ class _Answer(msgspec.Struct):
     error: str | None = None
 
 
+class _Login(NamedTuple):
+    form: dict[str, str]
+    headers: dict[str, str]
+
+
 def fetch(credentials: Credentials, last: Token) -> Token:
     """Raises SendError."""
     refresh_token = last.refresh_token or credentials.refresh_token
     form = {
         "grant_type": "refresh_token" if refresh_token else "client_credentials",
-        "client_id": credentials.client_id,
-        "client_secret": credentials.client_secret,
         "refresh_token": refresh_token,
         "scope": credentials.scope,
+        "audience": credentials.audience,
     }
-    body, asked_at = urlencode({name: value for name, value in form.items() if value}).encode(), time.time()
+    asked_at = time.time()
+    login, answer = _ask_each_way(credentials, form, last.login)
+    life = min(answer.expires_in or USUAL_LIFE_SECONDS, LONGEST_LIFE_SECONDS)
+    renew_at = asked_at + life - min(MARGIN_SECONDS, life / 5)
+    newest = refresh_token and (answer.refresh_token or refresh_token)
+    return Token(answer.access_token, renew_at, credentials.fingerprint, newest, login)
+
+
+def _logins(credentials: Credentials) -> list[_Login]:
+    """Servers take the secret in the body or by HTTP Basic, encoded as RFC 6749 says or not, and refuse two at once."""
+    pair = credentials.client_id, credentials.client_secret
+    basics = dict.fromkeys([":".join(map(quote_plus, pair)), ":".join(pair)] if credentials.client_secret else [])
+    return [
+        _Login({"client_id": credentials.client_id, "client_secret": credentials.client_secret}, {}),
+        *(_Login({}, {"Authorization": f"Basic {b64encode(each.encode()).decode()}"}) for each in basics),
+    ]
+
+
+def _ask_each_way(credentials: Credentials, form: dict[str, str], first: int) -> tuple[int, _Answer]:
+    started, refusals = time.monotonic(), []
+    for number, login in sorted(enumerate(_logins(credentials)), key=lambda each: each[0] != first):
+        reply = _ask(credentials, form | login.form, login.headers, time.monotonic() - started)
+        answer = _read(reply)
+        if reply.status == HTTPStatus.OK and _PRINTABLE.fullmatch(answer.access_token):
+            return number, answer
+        refusals.append(_refusal(reply.status, answer))
+        if reply.status not in (400, 401, 403) or answer.error in _PAST_THE_LOGIN:
+            raise refusals[-1]
+    raise refusals[0]
+
+
+def _ask(credentials: Credentials, form: dict[str, str], headers: dict[str, str], seconds_used: float) -> http.Reply:
     try:
-        reply = http.post(credentials.token_url, body, _HEADERS, FETCH_SECONDS, may_repeat=not refresh_token)
+        return http.post(
+            credentials.token_url,
+            urlencode({name: value for name, value in form.items() if value}).encode(),
+            _HEADERS | headers,
+            FETCH_SECONDS,
+            may_repeat=not form["refresh_token"],
+            client=credentials.client,
+            seconds_used=seconds_used,
+        )
     except SendError as error:
         if error.outcome.blame == Blame.CAPTURE:
             raise
         reason = f"The OAuth token URL could not be reached. {error}"
         raise SendError(reason, error.outcome.cause or Cause.CONNECTION, blame=Blame.CHANNEL) from None
-    answer = _read(reply)
-    if reply.status != HTTPStatus.OK or not _PRINTABLE.fullmatch(answer.access_token):
-        raise _refusal(reply.status, answer)
-    life = min(answer.expires_in or USUAL_LIFE_SECONDS, LONGEST_LIFE_SECONDS)
-    renew_at = asked_at + life - min(MARGIN_SECONDS, life / 5)
-    newest = refresh_token and (answer.refresh_token or refresh_token)
-    return Token(answer.access_token, renew_at, credentials.fingerprint, newest)
 
 
 def _read(reply: http.Reply) -> _Answer:

@@ -1,7 +1,6 @@
 """urllib3's connections and pools, over Capture's guarded sockets."""
 
 import socket
-import ssl
 from functools import lru_cache
 from http import HTTPStatus
 from http.client import HTTPResponse
@@ -11,7 +10,8 @@ import urllib3
 from django.conf import settings
 from urllib3.connection import HTTPConnection, HTTPSConnection
 
-from deliveries.transports.outbound import idle, shortages, sockets
+from deliveries.transports.outbound import customers, idle, shortages, sockets
+from deliveries.transports.outbound.clients import Client
 from deliveries.transports.outbound.proxy import Proxy
 
 
@@ -21,15 +21,24 @@ class _FinalResponse(HTTPResponse):
         version, status, phrase = super()._read_status()  # type: ignore[misc]
         return version, HTTPStatus.CONTINUE if status < HTTPStatus.OK else status, phrase
 
+    def begin(self) -> None:
+        super().begin()
+        if self.status in (HTTPStatus.NO_CONTENT, HTTPStatus.NOT_MODIFIED) and self._announces_body():
+            # These have no body, so one that is sent all the same would be read as the start of the next reply.
+            self.will_close, self.chunked = True, False
+
+    def _announces_body(self) -> bool:
+        return "Transfer-Encoding" in self.headers or self.headers.get("Content-Length", "0").strip() != "0"
+
 
 class _Connection(HTTPConnection):
     response_class = _FinalResponse
     sock: Any
     _held: list[bytes] | None = None
 
-    def __init__(self, *args: Any, via: Proxy | None, **kwargs: Any) -> None:
+    def __init__(self, *args: Any, via: Proxy | None, client: Client, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self._via = via
+        self._via, self._client = via, client
 
     @property
     def is_connected(self) -> bool:
@@ -57,6 +66,13 @@ class _Connection(HTTPConnection):
             self._held.append(data)
 
     def _new_conn(self) -> socket.socket:
+        if self._client.is_customer:
+            addresses = customers.addresses_of(self._dns_host, self.port)
+            if not self._via:
+                return sockets.connect(addresses)
+            # Given the name, the proxy could resolve it to another address. IPv4 comes first, as any proxy has that.
+            _, address = min(addresses, key=lambda each: each[0])
+            return self._via.tunnel_to(address[0], self.port, advises=False)
         if self._via:
             return self._connect_through(self._via)
         # The address that was checked is the one connected to, so DNS cannot answer differently in between.
@@ -67,6 +83,14 @@ class _Connection(HTTPConnection):
 
 
 class _TLSConnection(_Connection, HTTPSConnection):
+    def connect(self) -> None:
+        """Holds the context only meanwhile, since there are far more pools than contexts are kept."""
+        self.ssl_context = self._client.tls_context()
+        try:
+            super().connect()
+        finally:
+            self.ssl_context = None
+
     def _connect_through(self, proxy: Proxy) -> socket.socket:
         return proxy.tunnel_to(self._dns_host, self.port)
 
@@ -98,9 +122,9 @@ class _TLSPool(_Pool, urllib3.HTTPSConnectionPool):
 
 @lru_cache(maxsize=idle.MAX_IDLE)
 def pool_for(
-    host: str, port: int, tls: ssl.SSLContext | None, proxy: Proxy | None, keeps_connections: bool
+    host: str, port: int, is_tls: bool, client: Client, proxy: Proxy | None, keeps_connections: bool
 ) -> urllib3.HTTPConnectionPool:
-    pool = _TLSPool(host, port, via=proxy, ssl_context=tls) if tls else _Pool(host, port, via=proxy)
+    pool = (_TLSPool if is_tls else _Pool)(host, port, via=proxy, client=client)
     pool.keeps_connections = keeps_connections
     # Given as an option, each place would be filled now and emptied later, which costs more than a send.
     assert pool.pool

@@ -39,7 +39,7 @@ class Proxy:
         except (OSError, UnicodeError) as error:
             raise UnusableProxyError from error
 
-    def tunnel_to(self, host: str, port: int) -> socket.socket:
+    def tunnel_to(self, host: str, port: int, *, advises: bool = True) -> socket.socket:
         """urllib3's own tunnel gives a refusal's status only as text, and differs by Python's version for IPv6."""
         target = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
         lines = [f"CONNECT {target} HTTP/1.1", f"Host: {target}", *map(": ".join, self.headers.items()), "", ""]
@@ -53,7 +53,7 @@ class Proxy:
             raise UnusableProxyError from error
         if reply.status // 100 != 2:
             opened.close()
-            raise refusal(reply.status)
+            raise refusal(reply.status, advises=advises)
         return opened
 
 
@@ -87,15 +87,14 @@ def is_own_answer(status: int, headers: Mapping[str, str]) -> bool:
     return status == HTTPStatus.PROXY_AUTHENTICATION_REQUIRED or (status >= 400 and "X-Squid-Error" in headers)
 
 
-def refusal(status: int) -> SendError:
+def refusal(status: int, *, advises: bool = True) -> SendError:
+    """The advice is for operators."""
     blame = Blame.RECEIVER
     if status == HTTPStatus.PROXY_AUTHENTICATION_REQUIRED:
-        what, blame = (
-            "refused the login (HTTP 407); check the user and password in CAPTURE_OUTBOUND_PROXY",
-            Blame.CHANNEL,
-        )
+        what, advice = "refused the login", "; check the user and password in CAPTURE_OUTBOUND_PROXY"
+        blame = Blame.CHANNEL
     elif status >= 500:
-        what = f"could not reach the receiver (HTTP {status})"
+        what, advice = "could not reach the receiver", ""
     else:
-        what = f"refused the request (HTTP {status}); allow the host and port there, or add them to CAPTURE_NO_PROXY"
-    return SendError(f"The outbound proxy {what}.", Cause.CONNECTION, blame=blame)
+        what, advice = "refused the request", "; allow the host and port there, or add them to CAPTURE_NO_PROXY"
+    return SendError(f"The outbound proxy {what} (HTTP {status}){advice * advises}.", Cause.CONNECTION, blame=blame)

@@ -128,10 +128,19 @@ class _BoundedTLS(_Bounded, ssl.SSLSocket):
         self._arm()
         super().do_handshake(block)
 
+    def close(self) -> None:
+        super().close()
+        # A pool may keep a closed socket for long, and a channel's own context is large.
+        vars(self).pop("_context", None)
+
 
 @cache
 def tls_context() -> ssl.SSLContext:
     """Shared, because loading the authorities costs far more than a send."""
+    return new_tls_context()
+
+
+def new_tls_context() -> ssl.SSLContext:
     context = ssl.create_default_context()
     # Python 3.13 turns both on. Strict checks refuse the authorities that `openssl req -x509` makes, and a partial
     # chain lets the bundle name an intermediate authority.
@@ -155,8 +164,8 @@ _running: dict[tuple[str, int], _LookUp] = {}
 
 def resolve(host: str, port: int, patience: float = math.inf) -> list[Address]:
     """Raises TimeoutError at the deadline, or when the look-up has run for `patience` seconds."""
-    with suppress(socket.gaierror):
-        return _addresses(host, port, socket.AI_NUMERICHOST)
+    if written := written_addresses(host, port):
+        return written
     new = _LookUp()
     look_up = _running.setdefault((host, port), new)
     if look_up is new:
@@ -166,6 +175,13 @@ def resolve(host: str, port: int, patience: float = math.inf) -> list[Address]:
         except RuntimeError:
             _running.pop((host, port)).answer.set_exception(shortage("threads"))
     return look_up.answer.result(min(_current.get().seconds_left(), look_up.started_at + patience - time.monotonic()))
+
+
+def written_addresses(host: str, port: int) -> list[Address]:
+    """Empty for a name. An address has many spellings, such as 127.1, so the system reads it."""
+    with suppress(socket.gaierror):
+        return _addresses(host, port, socket.AI_NUMERICHOST)
+    return []
 
 
 def _look_up(host: str, port: int) -> None:

@@ -39,7 +39,7 @@ def restart(monkeypatch):
     """What a new process knows."""
 
     def forget():
-        monkeypatch.setattr(oauth, "_known", {})
+        monkeypatch.setattr(oauth, "_known", type(oauth._known)())
         monkeypatch.setattr(smtp, "_pool", smtp._Pool())
 
     return forget
