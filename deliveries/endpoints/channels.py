@@ -120,12 +120,15 @@ def _edit_own_connection(edit: Edit[Channel], changes: Changes) -> bool:
         kind = channel.transport.connection.name
         channel.connection = Connection(kind=kind, name=channel.pk, environment_id=channel.environment_id)
     connection = channel.connection
+    changes = connection.transport.arrange(changes)
     stored, _ = connections.checked_settings(edit, connection, changes, all_settings(shared=False))
     if edit.actor.customer:
         customers.refuse_carrying_secrets(edit, connection, changes)
     if (by_customer := customers.is_set_by_customer(edit, connection, changes)) != connection.set_by_customer:
         edit.changes["set_by_customer"] = audit.change(None if edit.is_new else not by_customer, by_customer)
         stored["set_by_customer"] = by_customer
+    if by_customer:
+        customers.refuse_private_urls(edit, connection, changes)
     if stored and not edit.errors:
         for column, value in stored.items():
             setattr(connection, column, value)

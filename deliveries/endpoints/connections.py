@@ -15,8 +15,6 @@ from deliveries.queue import transitions
 from deliveries.queue.transitions.removal import NO_CONNECTION
 from deliveries.transports.kind import Setting
 from deliveries.transports.kinds import all_settings
-from deliveries.transports.outbound import customers
-from deliveries.transports.outbound.validation import origin_of
 
 
 @transaction.atomic
@@ -46,14 +44,11 @@ def checked_settings(
 ) -> tuple[dict[str, Any], bool]:
     """The connection's two columns with these changes, and whether it has moved. Faults and changes go to the edit."""
     own, before = {setting.name: setting for setting in connection.transport.settings}, connection.values
-    entered = connection.transport.arrange({name: value for name, value in changes.items() if name in known})
-    after = dict(before)
+    entered, after = {name: value for name, value in changes.items() if name in known}, dict(before)
     for name, value in entered.items():
         if name in own:
             with edit.checking(name):
                 after[name] = own[name].cleaned(value)
-                if connection.set_by_customer and value and own[name].place is origin_of:
-                    customers.check_url(value)
         elif value and value != known[name].default:
             edit.refuse(name, "This kind has no such setting.")
 

@@ -10,6 +10,7 @@ from capture.core.models import Project
 from capture.core.writing import Changes, Edit
 from deliveries.models import Channel, Connection, Endpoint
 from deliveries.transports.kinds import FOR_CUSTOMERS
+from deliveries.transports.outbound.customers import check_url
 
 MAX_CHANNELS = 5
 _CAPPED = ("timeout_seconds", "max_in_flight")
@@ -76,9 +77,19 @@ def is_set_by_customer(edit: Edit[Channel], connection: Connection, changes: Cha
     return connection.set_by_customer and any(name not in changes and connection.values[name] for name in urls)
 
 
+def refuse_private_urls(edit: Edit[Channel], connection: Connection, changes: Changes) -> None:
+    for setting in connection.transport.settings:
+        if setting.place and changes.get(setting.name) and setting.name in edit.changes:
+            with edit.checking(setting.name):
+                check_url(changes[setting.name])
+
+
 def refuse_carrying_secrets(edit: Edit[Channel], connection: Connection, changes: Changes) -> None:
     """Staff may have set them, and even another path of the same host may be somebody else's."""
-    if edit.is_new or "url" not in edit.changes:
+    if edit.is_new:
+        return
+    if "url" not in edit.changes:
+        _refuse_borrowing_logins(edit, connection, changes)
         return
     if edit.obj.template:
         edit.refuse(
@@ -87,3 +98,12 @@ def refuse_carrying_secrets(edit: Edit[Channel], connection: Connection, changes
     for setting in connection.transport.settings:
         if setting.is_secret and connection.values[setting.name] and setting.name not in {*changes, *edit.errors}:
             edit.refuse(setting.name, "The URL has changed, so enter this again or clear it.", "required")
+
+
+def _refuse_borrowing_logins(edit: Edit[Channel], connection: Connection, changes: Changes) -> None:
+    """With another scope or audience, a client secret would get them a token that was not meant for them."""
+    changed = {each.section for each in connection.transport.settings if each.section and each.name in edit.changes}
+    for setting in connection.transport.settings:
+        is_kept = connection.values[setting.name] and setting.name not in {*changes, *edit.errors}
+        if setting.section in changed and setting.is_needed_after_move and is_kept:
+            edit.refuse(setting.name, "What goes with this has changed, so enter it again.", "required")

@@ -114,7 +114,7 @@ class ConnectionKind:
     is_shared: bool = False
     # Tries the settings within so many seconds, and sends nothing.
     probe: Callable[[Settings, float], Outcome] | None = None
-    # Given what was entered, before it is cleaned, puts each part under the setting that it belongs to.
+    # Given a channel's changes before they are cleaned, puts each part under the setting that it belongs to.
     arrange: Callable[[Settings], Settings] = lambda entered: entered
     # What is missing from the settings as a whole: pairs of a setting's name and a sentence.
     faults: Callable[[Settings], Iterable[tuple[str, str]]] = lambda settings: ()
