@@ -5,6 +5,7 @@ from django.urls import include, path, re_path
 from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
 
 from capture.core.api.audit import AuditView
+from capture.core.api.customers import PortalLinkView
 from capture.core.api.errors import bad_request, server_error, unknown_route
 from capture.core.pages.accounts import LogoutView, PasswordChangeView
 
@@ -20,6 +21,7 @@ urlpatterns = [
     path("", include("messages_app.urls")),
     path("", include("failures.urls")),
     path("api/audit", AuditView.as_view(), name="api-audit"),
+    path("api/customers/<path:customer_id>/portal-link", PortalLinkView.as_view(), name="api-portal-link"),
     path("api/schema", SpectacularAPIView.as_view(), name="api-schema"),
     path("api/docs", login_required(SpectacularSwaggerSplitView.as_view(url_name="api-schema")), name="api-docs"),
     re_path(r"^api/", unknown_route),

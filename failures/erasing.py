@@ -11,6 +11,7 @@ from typing import Any
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
+from capture.core.models import PortalLink
 from deliveries.endpoints import erasing as recipients
 from deliveries.models import Attempt, CalledOff, Delivery
 from deliveries.models.event_types import SUMMARY
@@ -92,6 +93,7 @@ def _remove_the_rest(erasure: Erasure, person: Person) -> Next:
     """Last, since a send that was in flight may have put the address on the suppression list."""
     recipients.remove_periods(person.digest, person.environments)
     recipients.reduce_to_digests(person.suppressions())
+    PortalLink.objects.filter(environment__in=person.environments, customer_id=person.customer_id).delete()
     return Next.STAGE
 
 

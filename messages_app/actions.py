@@ -19,7 +19,8 @@ def send_test(actor: Actor, endpoint: Endpoint, event_type: str, to: Sequence[st
         _check_customers_test(actor, event_type, to)
     else:
         quotas.check_test_send(endpoint.environment_id)
-    message = Message(event_type=event_type, publisher=actor.name, source_ip=actor.ip)
+    publisher = quotas.BY_CUSTOMER if actor.customer else actor.name
+    message = Message(event_type=event_type, publisher=publisher, source_ip=actor.ip)
     audit.record(actor, "send_test", message, endpoint)
     accepted = publishing.send_test(endpoint, message, to)
     Allowance.allow_login(endpoint.channels.values("connection"))

@@ -9,7 +9,6 @@ from django.db.models import OuterRef, QuerySet, Subquery, Sum
 from django.db.models.functions import Coalesce
 from django.utils import timezone
 
-from capture.core.actors import CUSTOMER_PREFIX
 from capture.core.db.connecting import run_prepared
 from capture.core.db.ids import first_id
 from capture.core.db.locks import LockSpace, lock_names
@@ -17,6 +16,8 @@ from capture.core.exceptions import LimitReached
 from capture.core.models import Project
 from messages_app.models import Message, Usage
 
+# The publisher of a customer's test send. No username has brackets.
+BY_CUSTOMER = "(the customer)"
 _PARTS = 16
 # The ORM's upsert can replace a value, but not add to it.
 _ADD = """
@@ -59,5 +60,5 @@ def check_test_send(environment_id: int) -> None:
     since = first_id("msg", timezone.now() - timedelta(days=1))
     limit = settings.CAPTURE_MAX_TEST_SENDS
     tests = Message.objects.filter(environment=environment_id, is_test=True, pk__gte=since)
-    if tests.exclude(publisher__startswith=CUSTOMER_PREFIX).count() >= limit:
+    if tests.exclude(publisher=BY_CUSTOMER).count() >= limit:
         raise LimitReached(f"This environment has had its {limit} test sends for 24 hours.", "test_send_limit")

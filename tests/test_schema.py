@@ -31,6 +31,7 @@ def targets(api, receiver):
     nouns = ("endpoint", "channel", "connection", "message", "source", "job", "suppression")
     ids = {f"{noun}s": getattr(ours, noun) for noun in nouns} | {"deliveries": ours.delivery}
     names = {"slug": "default", "username": api.user.username, "group": Group.objects.get().name, "number": 1}
+    names |= {"customer_id": "acme", "name": "ours.example"}
 
     def of(path):
         real = names | {"id": ids.get(path.split("/")[2])}

@@ -30,7 +30,6 @@ PROJECT_ROLES = {"viewer": Role.READER, "developer": Role.DEVELOPER}
 
 # What a route admits a customer as, and how their name starts.
 CUSTOMER = "customer"
-CUSTOMER_PREFIX = f"{CUSTOMER}:"
 
 
 @dataclass(frozen=True)
@@ -90,7 +89,7 @@ class Actor:
     def name(self) -> str:
         if self.user:
             return self.user.username
-        return CUSTOMER_PREFIX + self.customer.shown_id if self.customer else ""
+        return f"{CUSTOMER}:{self.customer.shown_id}" if self.customer else ""
 
     @property
     def environment_id(self) -> int | None:

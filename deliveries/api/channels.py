@@ -2,7 +2,7 @@ from typing import Any
 
 from rest_framework import serializers
 
-from capture.core.actors import Role, actor_of
+from capture.core.actors import CUSTOMER, Role, actor_of
 from capture.core.api.serializers import OptionalNameField, StrictModelSerializer, StrictSerializer
 from capture.core.api.views import ConfigurationViewSet
 from capture.core.models import Scope
@@ -11,7 +11,8 @@ from deliveries.endpoints import channels
 from deliveries.endpoints.throttles import LONGEST_SECONDS, MOST
 from deliveries.models import Audience, Channel
 
-FOR_EDITORS = ("host", "secrets_set", "connection", "audience", "members", *channels.TRANSFORMATIONS, "throttle")
+FOR_STAFF = ("connection", "audience", "members", *channels.TRANSFORMATIONS, "throttle")
+FOR_EDITORS = ("host", "secrets_set", *FOR_STAFF)
 
 
 class SharedConnectionField(serializers.CharField):
@@ -85,7 +86,10 @@ class ChannelSerializer(StrictModelSerializer[Channel]):
 
     def to_representation(self, instance: Channel) -> dict[str, Any]:
         data = {name: value for name, value in super().to_representation(instance).items() if name in self.Meta.fields}
-        if actor_of(self.context["request"]).role_on(instance) < Role.DEVELOPER:
+        actor = actor_of(self.context["request"])
+        if actor.customer:
+            return data | dict.fromkeys(FOR_STAFF)
+        if actor.role_on(instance) < Role.DEVELOPER:
             return data | dict.fromkeys(FOR_EDITORS)
         data |= instance.option_values
         return data if instance.transport.connection.is_shared else data | dict(instance.connection.plain_values)
@@ -94,7 +98,7 @@ class ChannelSerializer(StrictModelSerializer[Channel]):
 class ChannelViewSet(ConfigurationViewSet[Channel]):
     """The ways to reach an endpoint. Add one with `POST /api/endpoints/{id}/channels`."""
 
-    admits = {Scope.READ: {"retrieve"}}
+    admits = {Scope.READ: {"retrieve"}, CUSTOMER: {"retrieve", "partial_update", "destroy"}}
     queryset = Channel.objects.select_related("endpoint", "connection", "lane")
     serializer_class = ChannelSerializer
     save, remove = staticmethod(channels.save_channel), staticmethod(channels.delete_channel)

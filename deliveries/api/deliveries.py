@@ -1,3 +1,5 @@
+from typing import Any
+
 from django.db import transaction
 from django.db.models import QuerySet
 from drf_spectacular.utils import extend_schema
@@ -6,14 +8,17 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from capture.core.actors import CUSTOMER, actor_of
 from capture.core.api.serializers import OptionalNameField
 from capture.core.api.views import KeyedView
 from capture.core.exceptions import Conflict
 from capture.core.models import Scope
 from deliveries.endpoints import actions
-from deliveries.models import Attempt, Delivery
+from deliveries.models import Attempt, Delivery, SourceKind
 from deliveries.queue.filters import DeliveryFilter
 from deliveries.queue.transitions import RefusedError, code_of
+
+FOR_STAFF = ("session_id", "source_kind", "provider_id")
 
 
 class AttemptSerializer(serializers.ModelSerializer[Attempt]):
@@ -26,6 +31,7 @@ class DeliverySerializer(serializers.ModelSerializer[Delivery]):
     event_type = serializers.CharField(source="message.event_type")
     recipient = OptionalNameField(help_text="Masked. Null for channels without members.")
     session_id = OptionalNameField()
+    source_kind = serializers.ChoiceField(SourceKind.choices, allow_null=True, help_text="Null for a customer.")
     provider_id = OptionalNameField(help_text="What the mail server or the provider knows it by.")
     max_attempts = serializers.IntegerField(
         allow_null=True, help_text="Null once it was retried by hand, or may take more attempts than its schedule has."
@@ -59,11 +65,15 @@ class DeliverySerializer(serializers.ModelSerializer[Delivery]):
             "attempts",
         ]
 
+    def to_representation(self, instance: Delivery) -> dict[str, Any]:
+        data = super().to_representation(instance)
+        return data | dict.fromkeys(FOR_STAFF) if actor_of(self.context["request"]).customer else data
+
 
 class DeliveryViewSet(KeyedView, viewsets.ReadOnlyModelViewSet[Delivery]):
     """One message to one destination, with its attempts."""
 
-    admits = {Scope.READ: {"list", "retrieve"}}
+    admits = {Scope.READ: {"list", "retrieve"}, CUSTOMER: {"list", "retrieve", "retry", "replay", "skip"}}
     queryset = Delivery.objects.for_display().prefetch_related("attempts")
     serializer_class = DeliverySerializer
     filterset_class = DeliveryFilter
@@ -95,4 +105,4 @@ class DeliveryViewSet(KeyedView, viewsets.ReadOnlyModelViewSet[Delivery]):
             delivery_id = act(self.actor, self.get_object())
         except RefusedError as error:
             raise Conflict(error.refusal.label, code_of(error.refusal)) from None
-        return Response(DeliverySerializer(self.queryset.get(pk=delivery_id)).data, status.HTTP_202_ACCEPTED)
+        return Response(self.get_serializer(self.queryset.get(pk=delivery_id)).data, status.HTTP_202_ACCEPTED)

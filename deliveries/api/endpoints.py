@@ -8,6 +8,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.serializers import BaseSerializer
 
+from capture.core.actors import CUSTOMER
 from capture.core.api.serializers import NameField, SecondsField, StrictModelSerializer
 from capture.core.api.views import ConfigurationViewSet
 from capture.core.models import Scope
@@ -42,6 +43,7 @@ class EndpointSerializer(StrictModelSerializer[Endpoint]):
             "name",
             "event_types",
             "customer_id",
+            "made_by_customer",
             "retry_delays",
             "timeout_seconds",
             "max_in_flight",
@@ -85,7 +87,11 @@ class HurriedSerializer(serializers.Serializer[Any]):
 class EndpointViewSet(ConfigurationViewSet[Endpoint], mixins.CreateModelMixin, mixins.ListModelMixin):
     """Named targets, each with its subscriptions, retry settings, signing secret and channels."""
 
-    admits = {Scope.READ: {"list", "retrieve"}}
+    admits = {
+        Scope.READ: {"list", "retrieve"},
+        CUSTOMER: {"list", "retrieve", "create", "partial_update", "destroy", "channels"}
+        | {"secret", "rotate_secret", "end_old_secrets", "backfill", "enable"},
+    }
     queryset = Endpoint.objects.active().prefetch_related(
         # Joined, since SQLite refuses the query that prefetches more than a thousand connections.
         Prefetch("channels", Channel.objects.select_related("connection", "lane")),

@@ -9,6 +9,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from capture.core import audit
+from capture.core.actors import CUSTOMER
 from capture.core.api.views import IsOperator, KeyedView
 from capture.core.models import Scope
 from capture.core.paging import page_of
@@ -83,6 +84,7 @@ class BulkView(FailuresView):
 
 
 class ResubmitView(BulkView):
+    admits = {CUSTOMER: {"post"}}
     audit_action = Job.Action.RESUBMIT
 
 
@@ -106,7 +108,7 @@ class ErasuresView(KeyedView):
 class JobViewSet(KeyedView, mixins.RetrieveModelMixin, viewsets.GenericViewSet[Job]):
     """A bulk resubmit or skip, which whoever can read all its endpoints sees, or an erasure."""
 
-    admits = {Scope.READ: {"retrieve"}}
+    admits = {Scope.READ: {"retrieve"}, CUSTOMER: {"retrieve", "cancel"}}
     queryset = Job.objects.all()
     serializer_class = serializers.JobSerializer
 

@@ -136,6 +136,6 @@ class MessageAdmin(VisibleAdmin[Message], HistoryAdmin[Message]):
 
 @admin.register(EventType)
 class EventTypeAdmin(OperatorAdmin[EventType]):
-    list_display = ["name", "project"]
-    list_filter = ["project"]
+    list_display = ["name", "project", "offered"]
+    list_filter = ["project", "offered"]
     search_fields = ["name"]

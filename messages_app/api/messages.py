@@ -14,7 +14,7 @@ from rest_framework.parsers import BaseParser
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from capture.core.actors import Role
+from capture.core.actors import CUSTOMER, Role
 from capture.core.api.views import KeyedView
 from capture.core.models import Scope
 from deliveries.models import Delivery
@@ -48,6 +48,7 @@ class MessageViewSet(KeyedView, mixins.ListModelMixin, viewsets.GenericViewSet[M
     admits = {
         Scope.PUBLISH: {"create", "batch", "cancel"},
         Scope.READ: {"list", "retrieve", "payload", "attachment"},
+        CUSTOMER: {"payload", "test"},
     }
     queryset = Message.objects.defer("payload").prefetch_related("tags")
     serializer_class = MessageSerializer
@@ -71,7 +72,7 @@ class MessageViewSet(KeyedView, mixins.ListModelMixin, viewsets.GenericViewSet[M
         prefetch_related_objects([message], Prefetch("deliveries", deliveries.order_by("pk")), "deliveries__attempts")
         message.to = list(addressing.visible_to(self.actor, message).only("message", "masked"))
         message.shown_attachments = attachments.listed(message)
-        return Response(MessageDetailSerializer(message).data)
+        return Response(MessageDetailSerializer(message, context=self.get_serializer_context()).data)
 
     @extend_schema(responses={(200, "application/json"): OpenApiTypes.ANY})
     @action(detail=True)

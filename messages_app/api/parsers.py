@@ -48,9 +48,21 @@ class BatchParser(JSONParser):
         return place[2:3] == ("payload",)
 
 
-def _message(body: bytes | msgspec.Raw) -> dict[str, Any]:
+class EventTypeParser(JSONParser):
+    @property
+    def max_bytes(self) -> int:
+        return settings.CAPTURE_MAX_PAYLOAD_BYTES + ENVELOPE_BYTES
+
+    def decode(self, body: bytes) -> dict[str, Any]:
+        return _message(body, "example_payload")
+
+    def is_in_payload(self, place: surrogates.Place) -> bool:
+        return place[0] == "example_payload"
+
+
+def _message(body: bytes | msgspec.Raw, verbatim: str = "payload") -> dict[str, Any]:
     fields = _object.decode(body).items()
-    return {name: _as_sent(raw) if name == "payload" else msgspec.json.decode(raw) for name, raw in fields}
+    return {name: _as_sent(raw) if name == verbatim else msgspec.json.decode(raw) for name, raw in fields}
 
 
 def _as_sent(raw: msgspec.Raw) -> msgspec.Raw:

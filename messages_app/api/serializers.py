@@ -20,11 +20,14 @@ FURTHEST_AHEAD = timedelta(days=30)
 
 
 @extend_schema_field(OpenApiTypes.ANY)
-class PayloadField(serializers.Field[str, msgspec.Raw, str, Any]):
+class PayloadField(serializers.Field[str, msgspec.Raw, msgspec.Raw, Any]):
     def to_internal_value(self, data: msgspec.Raw) -> str:
         text = bytes(data).decode()
         payloads.check_limits(text)
         return text
+
+    def to_representation(self, value: str) -> msgspec.Raw:
+        return msgspec.Raw(value)
 
 
 class SendAtField(serializers.DateTimeField):

@@ -1,5 +1,7 @@
+from django.urls import path
 from rest_framework.routers import SimpleRouter
 
+from messages_app.api.event_types import CatalogueView, EventTypeView
 from messages_app.api.messages import MessageViewSet
 from messages_app.api.sources import SourceViewSet
 
@@ -7,4 +9,8 @@ router = SimpleRouter(trailing_slash=False, use_regex_path=False)
 router.register("messages", MessageViewSet, "api-message")
 router.register("sources", SourceViewSet, "api-source")
 
-urlpatterns = router.urls
+urlpatterns = [
+    *router.urls,
+    path("event-types", CatalogueView.as_view(), name="api-event-types"),
+    path("event-types/<path:name>", EventTypeView.as_view(), name="api-event-type"),
+]

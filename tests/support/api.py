@@ -1,6 +1,7 @@
 """The API as an integration uses it."""
 
 import json
+from urllib.parse import quote
 
 from django.test import Client
 
@@ -55,6 +56,15 @@ class Api:
 
     def act(self, action, message, expect=202):
         return self.post(f"/api/deliveries/{message['deliveries'][0]}/{action}", expect=expect)
+
+
+class CustomerApi(Api):
+    """With the token of a link that `staff` asks for."""
+
+    def __init__(self, staff, customer_id, **options):
+        self.link = staff.post(f"/api/customers/{quote(customer_id, safe='')}/portal-link", options, expect=201)
+        self.environment, self.token = staff.environment, self.link["token"]
+        self.client = Client(headers={"Authorization": f"Bearer {self.token}"})
 
 
 def error_of(body):

@@ -46,16 +46,16 @@ class ActionFilter(admin.SimpleListFilter):
 class AuditAdmin(HistoryAdmin[AuditEntry]):
     list_display = ["at", "user", "ip", "action", "result", "detail"]
     list_filter = [ResultFilter, TimeFilter, ActionFilter]
-    fields = ["at", "user", "key", "ip", "action", "result", "detail", "about", "changed"]
+    fields = ["at", "user", "customer_id", "key", "ip", "action", "result", "detail", "about", "changed"]
     search_fields = ["detail"]
-    search_help_text = "A user, a key, an action, an IP address, or an object's name or id."
+    search_help_text = "A user, a customer, a key, an action, an IP address, or an object's name or id."
 
     def search(self, request: HttpRequest, queryset: QuerySet[AuditEntry], text: str) -> QuerySet[AuditEntry]:
         """An endpoint is found under any name that it has had."""
         named = AuditSubject.objects.filter(Q(name__icontains=text) | Q(object_id=text))
         renamed = AuditSubject.objects.filter(object_id__in=named.filter(kind="endpoint").values("object_id"))
         about = Q(pk__in=named.values("entry")) | Q(pk__in=renamed.values("entry"))
-        by = Q(user__iexact=text) | Q(ip__iexact=text) | Q(key__icontains=text)
+        by = Q(user__iexact=text) | Q(customer_id=text) | Q(ip__iexact=text) | Q(key__icontains=text)
         return queryset.filter(about | by | Q(action__iexact=text) | Q(detail__icontains=text))
 
     @admin.display

@@ -1,6 +1,6 @@
 """Who besides a full key may call a route. Roles are checked afterwards, so being admitted grants nothing.
 
-A view names, for each kind of caller, the actions (for a plain view, the methods) that are open to it:
+A view names, for each scope and for `CUSTOMER`, the actions (for a plain view, the methods) that are open to it:
 
     admits = {Scope.READ: {"list", "retrieve"}, Scope.PUBLISH: {"create"}}
 
@@ -42,6 +42,8 @@ class IsAdmitted(BasePermission):
         # A method that the route does not have gets its 405.
         if caller in callers or request.method not in view.allowed_methods:
             return True
+        if actor_of(request).customer:
+            raise Denied("Customers cannot do this.", [])
         needed = " or ".join(f"`{each}`" for each in callers if each in Scope.values)
         held = f" This key's scope is `{caller}`." if caller in Scope.values else ""
         raise Denied(f"This needs a key with the scope {needed}.{held}", [])

@@ -16,11 +16,12 @@ class AuditSubjectSerializer(serializers.ModelSerializer[AuditSubject]):
 
 class AuditEntrySerializer(serializers.ModelSerializer[AuditEntry]):
     key = OptionalNameField(read_only=True, help_text="The name and the end of the API key that was used.")
+    customer_id = OptionalNameField(read_only=True, help_text="Who acted, or as whom or for whom the user did.")
     subjects = AuditSubjectSerializer(many=True, read_only=True, help_text="The object, and its endpoint.")
 
     class Meta:
         model = AuditEntry
-        fields = ["id", "at", "user", "key", "ip", "action", "denied", "subjects", "changes", "detail"]
+        fields = ["id", "at", "user", "customer_id", "key", "ip", "action", "denied", "subjects", "changes", "detail"]
         read_only_fields = fields
 
 
@@ -31,7 +32,7 @@ class AuditFilter(django_filters.FilterSet):
 
     class Meta:
         model = AuditEntry
-        fields = ["action", "user", "denied"]
+        fields = ["action", "user", "customer_id", "denied"]
 
 
 class AuditView(KeyedView, generics.ListAPIView[AuditEntry]):

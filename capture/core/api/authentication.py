@@ -1,6 +1,7 @@
 from datetime import timedelta
 from typing import TypeVar
 
+from django.contrib.auth.models import AnonymousUser
 from django.db import connection
 from django.db.models import Model
 from django.utils import timezone
@@ -8,9 +9,11 @@ from rest_framework.authentication import BaseAuthentication
 from rest_framework.exceptions import AuthenticationFailed
 from rest_framework.request import Request
 
-from capture.core.actors import authenticate
+from capture.core import customers
+from capture.core.actors import act_as, authenticate
 from capture.core.db.connecting import run_prepared
 from capture.core.models import ApiKey, Environment, User
+from capture.core.origins import client_ip
 
 M = TypeVar("M", bound=Model)
 LAST_USE_PRECISION = timedelta(minutes=1)
@@ -28,12 +31,14 @@ def _partly_loaded(model: type[M], **values: object) -> M:
 
 
 class KeyAuthentication(BaseAuthentication):
-    def authenticate(self, request: Request) -> tuple[User, None] | None:
+    def authenticate(self, request: Request) -> tuple[User | AnonymousUser, None] | None:
         scheme, _, token = request.META.get("HTTP_AUTHORIZATION", "").strip().partition(" ")
         if not scheme:
             return None
         if scheme.lower() != "bearer":
             raise AuthenticationFailed("Send the key as `Authorization: Bearer KEY`.")
+        if token.strip().startswith(customers.TOKEN_PREFIX):
+            return self._as_customer(request, token.strip())
         now = timezone.now()
         lately = connection.ops.adapt_datetimefield_value(now - LAST_USE_PRECISION)
         found = run_prepared(_USABLE_KEY, [lately, ApiKey.digest_of(token.strip())])
@@ -48,6 +53,12 @@ class KeyAuthentication(BaseAuthentication):
         key.environment = _partly_loaded(Environment, id=environment_id)
         authenticate(request, key.user, key)
         return key.user, None
+
+    def _as_customer(self, request: Request, token: str) -> tuple[AnonymousUser, None]:
+        if not (actor := customers.actor_for_token(token, client_ip(request))):
+            raise AuthenticationFailed("This customer's token is unknown or has ended. Get a new one.")
+        act_as(request, actor)
+        return AnonymousUser(), None
 
     def authenticate_header(self, request: Request) -> str:
         return "Bearer"

@@ -27,7 +27,7 @@ _VERBS = {"list": "read", "retrieve": "read", "create": "create", "partial_updat
 
 
 class KeyedView(APIView):
-    """A request acts as its key's user, in its key's environment. It may give only what its route takes."""
+    """A request acts as its key's user or as a customer, in one environment. It may give only what its route takes."""
 
     admits: ClassVar[Admits]
     # Checked after `admits`.
@@ -43,6 +43,8 @@ class KeyedView(APIView):
 
     @property
     def environment(self) -> Environment:
+        if self.actor.customer:
+            return Environment.objects.get(pk=self.actor.customer.environment_id)
         assert self.actor.key
         return self.actor.key.environment
 
@@ -84,7 +86,7 @@ class KeyedView(APIView):
         # With the role, since an answer may hold a secret that is not for someone who has lost theirs.
         asked = [request.path, dict(request.data), self.actor.role_on(self.environment)]
         content = msgspec.json.encode(asked, order="sorted").decode()
-        name = repr((self.environment.pk, request.user.pk, key))
+        name = repr((self.environment.pk, self.actor.customer or request.user.pk, key))
         return repeats.once(name, content, act, repeats.KEY_LIFE, repeats.KEY_LIFE)
 
 
