@@ -7,9 +7,15 @@ from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitVie
 from capture.core.api.audit import AuditView
 from capture.core.api.customers import PortalLinkView
 from capture.core.api.errors import bad_request, server_error, unknown_route
+from capture.core.models import Scope
 from capture.core.pages.accounts import LogoutView, PasswordChangeView
 
 handler400, handler500 = bad_request, server_error
+
+
+class SchemaView(SpectacularAPIView):
+    admits = {Scope.READ: {"get"}}
+
 
 urlpatterns = [
     path("login", LoginView.as_view(), name="login"),
@@ -22,7 +28,7 @@ urlpatterns = [
     path("", include("failures.urls")),
     path("api/audit", AuditView.as_view(), name="api-audit"),
     path("api/customers/<path:customer_id>/portal-link", PortalLinkView.as_view(), name="api-portal-link"),
-    path("api/schema", SpectacularAPIView.as_view(), name="api-schema"),
+    path("api/schema", SchemaView.as_view(), name="api-schema"),
     path("api/docs", login_required(SpectacularSwaggerSplitView.as_view(url_name="api-schema")), name="api-docs"),
     re_path(r"^api/", unknown_route),
 ]

@@ -10,11 +10,14 @@ import msgspec
 from django.db import transaction
 from django.db.models import Exists, F, OuterRef, Q, QuerySet
 from django.template.defaultfilters import pluralize
+from django.urls import reverse
+from django.utils import timezone
 from django_q.tasks import async_task
 
 from capture.core.db.connecting import yield_to_writers
 from capture.core.db.locks import LockSpace, lock_names
-from capture.core.models import Project
+from capture.core.models import ApiKey, Project, User
+from capture.core.models.keys import EXPIRY_NOTICE
 from capture.core.origins import public_link
 from capture.core.tasks import TASK_SECONDS
 from deliveries.models import Channel, Delivery, Lane, Member, SourceKind, Status, Suppression, with_status
@@ -56,6 +59,8 @@ def _due() -> Iterator[Callable[[], None]]:
         limit = project.plan.monthly_limit
         if limit and 100 * project.used >= NEAR_PERCENT * limit and (project.pk, limit) not in announced:
             yield partial(_announce_quota, project, project.used, limit)
+    for key in _expiring_keys().select_related("user", "environment__project"):
+        yield partial(_announce_expiry, key)
 
 
 def _newly_failing() -> QuerySet[Lane]:
@@ -163,6 +168,36 @@ def _announce_quota(project: Project, used: int, limit: int) -> None:
     }
     for environment in project.environments.all():
         _publish(environment.pk, "quota.near", payload | {"environment": environment.name})
+
+
+def _expiring_keys() -> QuerySet[ApiKey]:
+    """One that lives a week or less is meant to end, and its alert would come as soon as it is made."""
+    now = timezone.now()
+    return ApiKey.objects.filter(
+        expires_at__range=(now, now + EXPIRY_NOTICE),
+        expires_at__gt=F("created_at") + EXPIRY_NOTICE,
+        expiry_alerted_at=None,
+        revoked_at=None,
+        user__in=User.objects.filter(is_active=True),
+    )
+
+
+def _announce_expiry(key: ApiKey) -> None:
+    if not _expiring_keys().filter(pk=key.pk).update(expiry_alerted_at=timezone.now()):
+        return
+    use = f"was last used on {key.last_used_at:%Y-%m-%d}" if key.last_used_at else "has never been used"
+    payload = {
+        "title": f"The API key {key} expires on {key.expires_at:%Y-%m-%d at %H:%M} UTC",
+        "text": f"It belongs to {key.user}, and {use}. Replace it, or give it a new expiry in the admin.",
+        "link": public_link(reverse("admin:capture_apikey_change", args=[key.pk])),
+        "project": key.environment.project.slug,
+        "environment": key.environment.name,
+        "name": key.name,
+        "user": key.user.username,
+        "scope": key.scope,
+        "expires_at": key.expires_at,
+    }
+    _publish(key.environment_id, "key.expiring", payload)
 
 
 def _publish(environment_id: int, event: str, payload: dict[str, Any], session_id: str = "") -> None:

@@ -45,6 +45,14 @@ _OFFERED = Prepared(
 _TEST_PAYLOAD = json.dumps({"test": True, "title": "Test from Capture", "text": "This is a test notification."})
 
 
+class IdempotencyConflict(Conflict):
+    default_code = "idempotency_conflict"
+
+    def __init__(self, key: str, difference: str) -> None:
+        super().__init__(f"The idempotency key {key!r} was already used with another {difference}.")
+        self.key = key
+
+
 @dataclass(frozen=True)
 class Accepted:
     id: str
@@ -221,8 +229,7 @@ def _first_of_each(environment_id: int, messages: Sequence[Message]) -> Sequence
     firsts = [by_key.setdefault(m.idempotency_key, m) if m.idempotency_key else m for m in messages]
     for message, first in zip(messages, firsts, strict=True):
         if difference := _difference(message, first):
-            detail = f"The idempotency key {message.idempotency_key!r} was already used with another {difference}."
-            raise Conflict(detail, "idempotency_conflict")
+            raise IdempotencyConflict(message.idempotency_key, difference)
     return firsts
 
 

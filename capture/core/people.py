@@ -1,12 +1,13 @@
 """Writes to users and their keys."""
 
 from axes.utils import reset
+from django.contrib.auth.hashers import make_password
 from django.db import transaction
 from django.utils import timezone
 
 from capture.core import audit
 from capture.core.actors import Actor, Role
-from capture.core.models import ApiKey, User
+from capture.core.models import ApiKey, Scope, User
 from capture.core.writing import Changes, Edit
 
 
@@ -17,6 +18,8 @@ def save_user(actor: Actor, user: User, changes: Changes) -> User:
     user, groups, was_operator = edit.obj, values.pop("groups", None), edit.obj.is_superuser and not edit.is_new
     edit.set({"is_superuser": values.pop("is_superuser", user.is_superuser)}, audited=False)
     edit.set(values)
+    if user.is_service_account and user.has_usable_password():
+        edit.set({"password": make_password(None)}, audited=False)
     edit.save()
     if user.is_superuser != was_operator:
         roles = audit.change(*("operator" if held else None for held in (was_operator, user.is_superuser)))
@@ -44,7 +47,9 @@ def unlock_user(actor: Actor, user: User) -> None:
 def save_key(actor: Actor, key: ApiKey, changes: Changes) -> ApiKey:
     """A new one comes back with its `token`."""
     edit = Edit(actor, Role.OPERATOR, key)
-    edit.set(changes, fixed=("user", "environment"))
+    edit.set(changes, fixed=("scope", "user", "environment"))
+    if "expires_at" in changes:
+        edit.set({"expiry_alerted_at": None}, audited=False)
     if edit.is_new:
         key.generate()
         if not key.user.is_active:
@@ -53,9 +58,14 @@ def save_key(actor: Actor, key: ApiKey, changes: Changes) -> ApiKey:
 
 
 def warning_about(key: ApiKey) -> str:
-    if Actor(key.user, key).environments().exists():
-        return ""
-    return f"{key.user} has no role in {key.environment}, so this key can do nothing until they get one."
+    actor = Actor(key.user, key)
+    if key.scope == Scope.METRICS and not actor.is_operator:
+        return f"{key.user} is not an operator, so this key can do nothing until they become one."
+    if key.scope == Scope.PUBLISH and actor.role_on(key.environment) < Role.DEVELOPER:
+        return f"{key.user} is not a Developer in {key.environment}, so this key cannot publish until they become one."
+    if not actor.environments().exists():
+        return f"{key.user} has no role in {key.environment}, so this key can do nothing until they get one."
+    return ""
 
 
 @transaction.atomic

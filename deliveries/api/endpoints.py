@@ -97,6 +97,7 @@ class EndpointViewSet(ConfigurationViewSet[Endpoint], mixins.CreateModelMixin, m
         Prefetch("channels", Channel.objects.select_related("connection", "lane")),
         "channels__members",
     )
+    audited_as = {"secret": "reveal_secret", "channels": "create_channel"}
     save, remove = staticmethod(configuration.save_endpoint), staticmethod(configuration.delete_endpoint)
     with_body = {*ConfigurationViewSet.with_body, "channels"}
 

@@ -109,6 +109,7 @@ class JobViewSet(KeyedView, mixins.RetrieveModelMixin, viewsets.GenericViewSet[J
     """A bulk resubmit or skip, which whoever can read all its endpoints sees, or an erasure."""
 
     admits = {Scope.READ: {"retrieve"}, CUSTOMER: {"retrieve", "cancel"}}
+    audited_as = {"cancel": "cancel_job"}
     queryset = Job.objects.all()
     serializer_class = serializers.JobSerializer
 

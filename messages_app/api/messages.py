@@ -20,6 +20,7 @@ from capture.core.models import Scope
 from deliveries.models import Delivery
 from deliveries.queue.filters import named_endpoints
 from messages_app import actions, addressing, attachments, publishing
+from messages_app.api import receipts
 from messages_app.api.parsers import BatchParser, MessageParser
 from messages_app.api.serializers import (
     BatchReceiptSerializer,
@@ -55,6 +56,11 @@ class MessageViewSet(KeyedView, mixins.ListModelMixin, viewsets.GenericViewSet[M
     filterset_class = MessageFilter
     with_body = {"create", "batch", "test"}
     not_remembered = {"create"}
+    audited_as = {
+        **dict.fromkeys(["create", "batch"], "publish"),
+        **dict.fromkeys(["payload", "attachment"], "read_message"),
+        "test": "send_test",
+    }
 
     def get_queryset(self) -> QuerySet[Message]:
         return self.queryset.visible_to(self.actor)
@@ -130,7 +136,7 @@ class MessageViewSet(KeyedView, mixins.ListModelMixin, viewsets.GenericViewSet[M
         """Cancel whatever has not been sent. A delivery in flight finishes its attempt, and is not tried again."""
         message = self.get_object()
         actions.cancel(self.actor, message)
-        return Response(vars(publishing.stored_answers({message.pk})[message.pk]))
+        return Response(vars(receipts.of_cancelling(self.actor, message)))
 
     def _publish(self, items: list[dict[str, Any]]) -> list[publishing.Accepted]:
         assert self.actor.key
@@ -144,7 +150,7 @@ class MessageViewSet(KeyedView, mixins.ListModelMixin, viewsets.GenericViewSet[M
             messages.append(message)
         if any(named):
             self._address(messages, named)
-        return publishing.publish(self.environment.pk, messages)
+        return receipts.of_publishing(self.actor, self.environment.pk, messages)
 
     def _address(self, messages: list[Message], named: list[Sequence[str]]) -> None:
         # Also those that make no delivery, since each is read and stored.

@@ -86,7 +86,7 @@ def test_a_revoked_role_ends_within_an_open_session(api, ours, staff, logged_in)
 
 
 def test_a_key_is_shown_once_and_works_until_it_is_revoked(admin, live, user_with):
-    form = {"name": "Shop", "user": user_with("viewer").pk, "environment": live.pk}
+    form = {"scope": "read", "life": "never", "name": "Shop", "user": user_with("viewer").pk, "environment": live.pk}
     token = admin.post(url("apikey", "add"), form).context["secret"]
     key, client = ApiKey.objects.get(), Client(headers={"Authorization": f"Bearer {token}"})
     assert token not in admin.get(url("apikey", "change", key.pk)).text
@@ -99,7 +99,13 @@ def test_a_key_is_shown_once_and_works_until_it_is_revoked(admin, live, user_wit
 
 
 def test_no_key_is_issued_to_a_deactivated_user(admin, live, user_with):
-    form = {"name": "Shop", "user": user_with("viewer", is_active=False).pk, "environment": live.pk}
+    form = {
+        "scope": "read",
+        "life": "never",
+        "name": "Shop",
+        "user": user_with(is_active=False).pk,
+        "environment": live.pk,
+    }
     assert "is not active" in admin.post(url("apikey", "add"), form).text
     assert not ApiKey.objects.exists()
 

@@ -144,6 +144,7 @@ def test_a_double_click_on_save_makes_one_endpoint(page):
 def test_reloading_a_new_key_or_secret_shows_the_same_one(page, user_with):
     user = user_with()
     page.goto(url("apikey", "add"))
+    page.get_by_label("Read:").check()
     fill(page, name="App")
     choose(page, "user", user.username)
     page.select_option("[name=environment]", index=1)

@@ -17,6 +17,7 @@ def set_role(holder, subject, role):
         roles.set_role(CAPTURE, holder, subject, role)
 
 
-def issue_key(user, environment, name="tests"):
+def issue_key(user, environment, name="tests", **fields):
     with PATCHING, mock.patch.object(audit, "record"):
-        return people.save_key(CAPTURE, ApiKey(), {"user": user, "environment": environment, "name": name}).token
+        changes = {"user": user, "environment": environment, "name": name, **fields}
+        return people.save_key(CAPTURE, ApiKey(), changes).token

@@ -9,9 +9,9 @@ from tests.support.access import issue_key
 
 
 class Api:
-    def __init__(self, user, environment):
+    def __init__(self, user, environment, **key):
         self.user, self.environment = user, environment
-        self.token = issue_key(user, environment)
+        self.token = issue_key(user, environment, **key)
         self.client = Client(headers={"Authorization": f"Bearer {self.token}"})
 
     def request(self, method, path, body=None, *, expect=None, content_type="application/json", **options):

@@ -8,11 +8,13 @@ from django.contrib.auth.forms import AdminUserCreationForm, UserChangeForm
 from django.contrib.auth.models import Group
 from django.db.models import Count, Q, QuerySet
 from django.http import HttpRequest
+from django.urls import reverse
 from django.utils import timezone
+from django.utils.html import format_html_join
 
 from capture.core import people
 from capture.core.actors import Actor, actor_of
-from capture.core.admin.base import list_link
+from capture.core.admin.base import admin_url, list_link
 from capture.core.admin.filters import ConditionFilter
 from capture.core.admin.forms import WriteForm
 from capture.core.models import User
@@ -25,8 +27,9 @@ class AccessFilter(ConditionFilter):
     title = parameter_name = "access"
     conditions = {
         "operator": Q(is_active=True, is_superuser=True),
-        "admin_access": Q(is_active=True, is_superuser=False, is_staff=True),
-        "support_pages": Q(is_active=True, is_superuser=False, is_staff=False),
+        "admin_access": Q(is_active=True, is_superuser=False, is_staff=True, is_service_account=False),
+        "support_pages": Q(is_active=True, is_superuser=False, is_staff=False, is_service_account=False),
+        "service_account": Q(is_active=True, is_service_account=True),
         "deactivated": Q(is_active=False),
     }
 
@@ -36,6 +39,11 @@ class UserForm(WriteForm, UserChangeForm[User]):
 
 
 class NewUserForm(WriteForm, AdminUserCreationForm[User]):
+    def validate_passwords(self, *args: Any, **kwargs: Any) -> None:
+        if self.cleaned_data.get("is_service_account"):
+            self.cleaned_data["usable_password"] = "false"  # noqa: S105
+        super().validate_passwords(*args, **kwargs)
+
     def _post_clean(self) -> None:
         """Django's form checks the password, and puts its hash on the new user."""
         AdminUserCreationForm._post_clean(self)  # type: ignore[attr-defined]
@@ -51,15 +59,23 @@ class UserAdmin(GrantsRoles, auth_admin.UserAdmin[User]):
     list_display = ["username", "email", "access", "last_login"]
     list_filter = [AccessFilter, "groups"]
     actions = buttons = ("unlock_user",)
-    readonly_fields = ["last_login", "date_joined"]
+    readonly_fields = ["keys", "last_login", "date_joined"]
     filter_horizontal = ["groups"]
     fieldsets = [
-        (None, {"fields": ["username", "password", "first_name", "last_name", "email"]}),
+        (None, {"fields": ["username", "is_service_account", "password", "first_name", "last_name", "email"]}),
         ("Access", {"fields": ["is_active", "is_staff", "is_superuser", "groups", "last_login", "date_joined"]}),
+    ]
+    add_fieldsets = [
+        (None, {"fields": ["username", "is_service_account", "usable_password", "password1", "password2"]})
+    ]
+    service_account_fieldsets = [
+        (None, {"fields": ["username", "is_service_account", "keys"]}),
+        ("Access", {"fields": ["is_active", "is_superuser", "groups", "date_joined"]}),
     ]
 
     def get_fieldsets(self, request: HttpRequest, obj: User | None = None) -> Any:
-        return [*super().get_fieldsets(request, obj), *self.role_fieldsets(request, obj)]
+        own = self.service_account_fieldsets if obj and obj.is_service_account else super().get_fieldsets(request, obj)
+        return [*own, *self.role_fieldsets(request, obj)]
 
     def has_delete_permission(self, request: HttpRequest, obj: User | None = None) -> bool:
         return request.user.is_superuser and obj != request.user
@@ -73,15 +89,16 @@ class UserAdmin(GrantsRoles, auth_admin.UserAdmin[User]):
         """Operators cannot shut themselves out, so the site always keeps one."""
         form = super().get_form(request, obj, change=change, form=UserForm if obj else NewUserForm, **kwargs)
         if obj == request.user:
-            for name in ("is_active", "is_superuser"):
+            for name in ("is_active", "is_superuser", "is_service_account"):
                 form.base_fields[name].disabled = True
-                form.base_fields[name].help_text = "Only another operator can take this from you."
+                form.base_fields[name].help_text = "Only another operator can change this for you."
         return form
 
     def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
         wording = {
             "is_staff": ("Admin access", "May open the admin, and sees there only what the roles below allow."),
             "is_superuser": ("Operator", "May do everything."),
+            "is_service_account": ("Service account", "Cannot log in. It holds roles and API keys for a program."),
             "groups": ("Groups", "The user also has the roles of these groups."),
         }
         if db_field.name in wording:
@@ -99,7 +116,15 @@ class UserAdmin(GrantsRoles, auth_admin.UserAdmin[User]):
     def access(self, user: User) -> str:
         if not user.is_active:
             return "Deactivated"
+        if user.is_service_account:
+            return "Service account, operator" if user.is_superuser else "Service account"
         return "Operator" if user.is_superuser else "Admin access" if user.is_staff else "Support pages"
+
+    @admin.display(description="API keys")
+    def keys(self, user: User) -> str:
+        held = [(admin_url(key), key) for key in user.api_keys.filter(revoked_at=None).order_by("name")]
+        adding = (reverse("admin:capture_apikey_add", query={"user": user.pk}), "Add a key")
+        return format_html_join(" · ", '<a href="{}">{}</a>', [*held, adding])
 
     @admin.action(description="End lock-out", permissions=["change"])
     def unlock_user(self, request: HttpRequest, queryset: QuerySet[User]) -> None:

@@ -19,7 +19,8 @@ M = TypeVar("M", bound=Model)
 LAST_USE_PRECISION = timedelta(minutes=1)
 # Every request runs this, and through the ORM it took a quarter of a publish's time.
 _USABLE_KEY = """
-    SELECT k.id, k.name, k.scope, k.user_id, k.environment_id, u.is_superuser, u.username, k.last_used_at > %s
+    SELECT k.id, k.name, k.scope, k.user_id, k.environment_id, u.is_superuser, u.username, k.last_used_at > %s,
+        k.expires_at <= %s
     FROM capture_apikey k JOIN capture_user u ON u.id = k.user_id
     WHERE k.digest = %s AND k.revoked_at IS NULL AND u.is_active
 """
@@ -40,11 +41,14 @@ class KeyAuthentication(BaseAuthentication):
         if token.strip().startswith(customers.TOKEN_PREFIX):
             return self._as_customer(request, token.strip())
         now = timezone.now()
-        lately = connection.ops.adapt_datetimefield_value(now - LAST_USE_PRECISION)
-        found = run_prepared(_USABLE_KEY, [lately, ApiKey.digest_of(token.strip())])
+        times = map(connection.ops.adapt_datetimefield_value, (now - LAST_USE_PRECISION, now))
+        found = run_prepared(_USABLE_KEY, [*times, ApiKey.digest_of(token.strip())])
         if not found:
             raise AuthenticationFailed("This API key is unknown or revoked, or its user is inactive.")
-        [(pk, name, scope, user_id, environment_id, is_superuser, username, was_used_lately)] = found
+        [(pk, name, scope, user_id, environment_id, is_superuser, username, was_used_lately, has_expired)] = found
+        if has_expired:
+            ended = ApiKey.objects.get(pk=pk).expires_at
+            raise AuthenticationFailed(f"This API key expired on {ended:%Y-%m-%d at %H:%M} UTC.", "key_expired")
         if not was_used_lately:
             ApiKey.objects.filter(pk=pk).update(last_used_at=now)
         # Any other field is loaded when it is first read.

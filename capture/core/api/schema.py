@@ -8,6 +8,9 @@ from drf_spectacular.extensions import OpenApiAuthenticationExtension
 from drf_spectacular.utils import OpenApiParameter
 from rest_framework import serializers
 
+from capture.core.api.admission import admitted
+from capture.core.models import Scope
+
 
 class ErrorSerializer(serializers.Serializer[Any]):
     code = serializers.CharField()
@@ -32,6 +35,11 @@ class AutoSchema(openapi.AutoSchema):
                 OpenApiParameter("Idempotency-Key", str, OpenApiParameter.HEADER, description=description)
             )
         return [*parameters, *super().get_override_parameters()]
+
+    def get_description(self) -> str:
+        callers = admitted(type(self.view), getattr(self.view, "action", None) or self.method.lower())
+        scopes = ", ".join(f"`{each}`" for each in callers if each in Scope.values)
+        return f"{super().get_description()}\n\nKey scopes: {scopes}.".lstrip()
 
     def get_operation(self, *args: Any, **kwargs: Any) -> Any:
         """Every error has one shape, which suits generated clients better than a class per route and field."""

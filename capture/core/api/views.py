@@ -36,6 +36,19 @@ class KeyedView(APIView):
     with_body: ClassVar = {"create", "partial_update", "post", "put"}
     # Those that change nothing, or have their own use for an Idempotency-Key.
     not_remembered: ClassVar[set[str]] = set()
+    # The audit log's names for a viewset's actions, where they are not the action's own.
+    audited_as: ClassVar[dict[str, str]] = {}
+
+    @classmethod
+    def attempted(cls, request: HttpRequest) -> tuple[str, list[Model]]:
+        """The audit log's name for a request that was denied, and its objects."""
+        match: Any = request.resolver_match
+        queryset = getattr(cls, "queryset", None)
+        if queryset is None or not hasattr(match.func, "actions"):
+            return match.url_name, []
+        name, model = match.func.actions.get(str(request.method).lower(), "list"), queryset.model
+        action = f"{_VERBS[name]}_{audit.noun_of(model)}" if name in _VERBS else name
+        return cls.audited_as.get(name, action), list(model.objects.filter(pk=match.kwargs.get("pk")))
 
     @property
     def actor(self) -> Actor:
@@ -83,8 +96,8 @@ class KeyedView(APIView):
             response.has_acted = True
             return response  # type: ignore[no-any-return]
 
-        # With the role, since an answer may hold a secret that is not for someone who has lost theirs.
-        asked = [request.path, dict(request.data), self.actor.role_on(self.environment)]
+        # With the role and the scope, since an answer may hold what is not for someone who has less now.
+        asked = [request.path, dict(request.data), self.actor.role_on(self.environment), self.actor.caller]
         content = msgspec.json.encode(asked, order="sorted").decode()
         name = repr((self.environment.pk, self.actor.customer or request.user.pk, key))
         return repeats.once(name, content, act, repeats.KEY_LIFE, repeats.KEY_LIFE)
@@ -108,13 +121,6 @@ class ConfigurationViewSet(
     queryset: Any
     save: Callable[[Actor, M, Changes], M]
     remove: Callable[[Actor, M], None]
-
-    @classmethod
-    def attempted(cls, request: HttpRequest) -> tuple[str, list[Model]]:
-        match: Any = request.resolver_match
-        name, model = match.func.actions.get(str(request.method).lower(), "list"), cls.queryset.model
-        action = f"{_VERBS[name]}_{audit.noun_of(model)}" if name in _VERBS else name
-        return action, list(model.objects.filter(pk=match.kwargs.get("pk")))
 
     def get_queryset(self) -> QuerySet[M]:
         return self.queryset.visible_to(self.actor)  # type: ignore[no-any-return]

@@ -1,5 +1,6 @@
 import hashlib
 import secrets
+from datetime import timedelta
 
 from django.db import models
 from django.utils import timezone
@@ -7,6 +8,8 @@ from django.utils import timezone
 from capture.core.db.fields import NameField
 from capture.core.models.projects import Environment
 from capture.core.models.users import User
+
+EXPIRY_NOTICE = timedelta(days=7)
 
 
 class Scope(models.TextChoices):

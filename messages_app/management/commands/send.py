@@ -77,7 +77,8 @@ def _origin(option: str | None) -> str:
 def _key(option: str | None) -> str:
     key = (option or envvars.secret("CAPTURE_API_KEY", "", str)).strip()
     if not re.fullmatch(r"[!-~]+", key):
-        raise CommandError("Give an API key in CAPTURE_API_KEY or with --key. `capture createkey USER` prints one.")
+        making = "`capture createkey USER --scope publish` prints one."
+        raise CommandError(f"Give an API key in CAPTURE_API_KEY or with --key. {making}")
     return key
 
 
