@@ -7,6 +7,8 @@ from django.db.models import Q, QuerySet
 from django.db.models.functions import Now
 from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
+from django.utils.formats import date_format
+from django.utils.timesince import timesince
 
 from capture.core import people
 from capture.core.actors import Actor, actor_of
@@ -37,7 +39,7 @@ class StateFilter(ConditionFilter):
 
 @admin.register(ApiKey)
 class ApiKeyAdmin(OperatorAdmin[ApiKey]):
-    list_display = ["name", "hint", "scope", "user", "environment", "state", "last_used_at", "expires_at"]
+    list_display = ["name", "hint", "scope", "user", "environment", "last_use", "expiry"]
     list_filter = [StateFilter, "scope", "environment__project", "environment__name"]
     list_select_related = ["user", "environment__project"]
     search_fields = ["name", "hint", "user__username"]
@@ -47,7 +49,7 @@ class ApiKeyAdmin(OperatorAdmin[ApiKey]):
 
     def get_readonly_fields(self, request: HttpRequest, obj: ApiKey | None = None) -> list[str]:
         times = ["created_at", "last_used_at", "revoked_at", "expires_at"]
-        return ["scope", "hint", "user", "environment", "state", *times] if obj else []
+        return ["scope", "hint", "user", "environment", *times] if obj else []
 
     def get_fields(self, request: HttpRequest, obj: ApiKey | None = None) -> list[Any]:
         if obj is None:
@@ -86,13 +88,18 @@ class ApiKeyAdmin(OperatorAdmin[ApiKey]):
         note = "Copy it now. It cannot be shown again later."
         return self.show_secret(request, title=f"API key {obj}", secret=obj.token, note=note)
 
-    @admin.display
-    def state(self, key: ApiKey) -> str:
+    @admin.display(description="Last used", ordering="last_used_at")
+    def last_use(self, key: ApiKey) -> str:
+        return f"{timesince(key.last_used_at, depth=1)} ago" if key.last_used_at else "Never"
+
+    @admin.display(description="Expires", ordering="expires_at")
+    def expiry(self, key: ApiKey) -> str:
         if key.revoked_at:
             return "Revoked"
-        if key.expires_at and key.expires_at <= timezone.now():
-            return "Expired"
-        return "Active" if key.user.is_active else "User deactivated"
+        if not key.expires_at:
+            return "Never"
+        day = date_format(timezone.localtime(key.expires_at), "j M Y")
+        return day if key.expires_at > timezone.now() else f"Expired {day}"
 
     @admin.action(description="Revoke", permissions=["change"])
     def revoke_api_key(self, request: HttpRequest, queryset: QuerySet[ApiKey]) -> None:

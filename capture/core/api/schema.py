@@ -36,7 +36,7 @@ class AutoSchema(openapi.AutoSchema):
             )
         return [*parameters, *super().get_override_parameters()]
 
-    def get_description(self) -> str:
+    def get_description(self) -> str:  # type: ignore[override]
         callers = admitted(type(self.view), getattr(self.view, "action", None) or self.method.lower())
         scopes = ", ".join(f"`{each}`" for each in callers if each in Scope.values)
         return f"{super().get_description()}\n\nKey scopes: {scopes}.".lstrip()

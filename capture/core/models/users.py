@@ -9,7 +9,7 @@ class User(AbstractUser):
 
     is_service_account = models.BooleanField("service account", default=False)
 
-    def check_password(self, raw_password: str) -> bool:
+    def check_password(self, raw_password: str | None) -> bool:
         return super().check_password(raw_password) and not self.is_service_account
 
     def get_session_auth_hash(self) -> str:
