@@ -25,6 +25,7 @@ OPEN = {
         ),
         *("GET messages/*/payload", "GET messages/*/attachments/*", "GET channels/*", "GET jobs/*", "GET schema"),
         *("POST failed/search", "POST failed/histogram", "POST failed/error-groups"),
+        *("GET event-types", "GET event-types/*"),
     },
 }
 # They take no key: a login, a provider's signature, or nothing.
@@ -70,7 +71,7 @@ def test_every_scope_on_every_route(scope, operator, live):
             reached.add(name)
         elif method != "HEAD":
             needed = [each for each, names in OPEN.items() if name in names]
-            assert re.findall("`(.*?)`", response.text) == [*needed, "full", scope]
+            assert re.findall("`(.*?)`", response.text) == [*needed, "full", scope], name
             assert len(denied) == 1
     assert reached == OPEN.get(scope, everything)
 
