@@ -14,6 +14,8 @@ from hypothesis import strategies as st
 from schemathesis import GenerationMode, checks
 
 from capture.wsgi import application
+from deliveries.models import Connection, Endpoint
+from messages_app.models import Source
 from tests.access.conftest import populate
 
 CHECKS = [
@@ -30,11 +32,13 @@ def targets(api, receiver):
     ours = populate(api, "ours", receiver(500).url)  # The last send: URLs that the run invents are never called.
     nouns = ("endpoint", "channel", "connection", "message", "source", "job", "suppression")
     ids = {f"{noun}s": getattr(ours, noun) for noun in nouns} | {"deliveries": ours.delivery}
+    for model in (Endpoint, Connection, Source):
+        model.objects.filter(pk__in=ids.values()).update(key="ours")
     names = {"slug": "default", "username": api.user.username, "group": Group.objects.get().name, "number": 1}
     names |= {"customer_id": "acme", "name": "ours.example"}
 
     def of(path):
-        real = names | {"id": ids.get(path.split("/")[2])}
+        real = names | {"key": "ours", "id": ids.get(path.split("/")[2])}
         return {name: real.get(name) for name in re.findall(r"{(\w+)}", path)}
 
     return of

@@ -33,7 +33,7 @@ class ConnectionAdmin(KeepsHistory[Connection]):
     trial = "Test connection"
     list_display = ["name", "kind", "environment", "used_by", "health"]
     list_filter = ["environment"]
-    search_fields = ["=id", "name"]
+    search_fields = ["=id", "=key", "name"]
     ordering = ["name"]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Connection]:
@@ -44,7 +44,7 @@ class ConnectionAdmin(KeepsHistory[Connection]):
         return setting_fields(obj, shared=True)
 
     def get_fieldsets(self, request: HttpRequest, obj: Connection | None = None) -> Any:
-        about = ["environment", "name", "id", "kind", "health"] if obj else ["environment", "name", "kind"]
+        about = ["environment", "name", *(["id", *["key"] * bool(obj.key), "kind", "health"] if obj else ["kind"])]
         by_heading = sections(obj, shared=True) | {"Limits": ["max_in_flight", "rate_per_second"]}
         shown: Mapping[str, Any] = request.POST or (vars(obj) | dict(obj.values) if obj else {})
         defaults = {name: each.default for name, each in all_settings(shared=True).items()}
@@ -61,7 +61,7 @@ class ConnectionAdmin(KeepsHistory[Connection]):
         ]
 
     def get_readonly_fields(self, request: HttpRequest, obj: Connection | None = None) -> list[str]:
-        return ["environment", "id", "kind", "health"] if obj else []
+        return ["environment", "id", "key", "kind", "health"] if obj else []
 
     def formfield_for_choice_field(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
         return super().formfield_for_choice_field(db_field, request, choices=db_field.choices, **kwargs)

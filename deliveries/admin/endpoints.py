@@ -55,7 +55,7 @@ class EndpointAdmin(GrantsRoles, KeepsHistory[Endpoint], VisibleAdmin[Endpoint])
     form = EndpointForm
     list_display = ["name", "environment", "subscriptions", "customer_id", "state", "last_success"]
     list_filter = [StateFilter, "environment"]
-    search_fields = ["=id", "name", "=customer_id"]
+    search_fields = ["=id", "=key", "name", "=customer_id"]
     ordering = ["name"]
     actions = ("send_test", "pause", "resume", "send_waiting", "reveal_secret", "rotate_secret", "end_old_secrets")
 
@@ -73,7 +73,7 @@ class EndpointAdmin(GrantsRoles, KeepsHistory[Endpoint], VisibleAdmin[Endpoint])
 
     def get_fieldsets(self, request: HttpRequest, obj: Endpoint | None = None) -> Any:
         channels = "channel_links" if self.has_change_permission(request, obj) else "channel_names"
-        about = ["id", "state", channels, "history"] if obj else []
+        about = ["id", *["key"] * bool(obj.key), "state", channels, "history"] if obj else []
         sending = ["retry_delays", "timeout_seconds", "max_in_flight", "rate_per_second", "record_error_detail"]
         return [
             (None, {"fields": ["environment", "name", "event_types", "customer_id", *about]}),
@@ -82,7 +82,7 @@ class EndpointAdmin(GrantsRoles, KeepsHistory[Endpoint], VisibleAdmin[Endpoint])
         ]
 
     def get_readonly_fields(self, request: HttpRequest, obj: Endpoint | None = None) -> list[str]:
-        return ["environment", "id", "state", "channel_links", "channel_names", "history"] if obj else []
+        return ["environment", "id", "key", "state", "channel_links", "channel_names", "history"] if obj else []
 
     def get_inlines(self, request: HttpRequest, obj: Endpoint | None = None) -> list[Any]:
         return [] if obj else [NewChannelInline]

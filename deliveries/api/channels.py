@@ -58,7 +58,7 @@ class ChannelSerializer(StrictModelSerializer[Channel]):
 
     host = serializers.CharField(read_only=True, allow_null=True)
     secrets_set = SecretsSetField(read_only=True, allow_null=True, help_text="The names of its secrets that are set.")
-    connection = SharedConnectionField(required=False, allow_null=True, help_text="For a kind that shares one.")
+    connection = SharedConnectionField(required=False, allow_null=True, help_text="A shared one, by its id or key.")
     audience = AudienceField(
         Audience.choices,
         required=False,

@@ -9,7 +9,7 @@ from rest_framework.response import Response
 from rest_framework.serializers import BaseSerializer
 
 from capture.core.actors import CUSTOMER
-from capture.core.api.serializers import NameField, SecondsField, StrictModelSerializer
+from capture.core.api.serializers import KeyField, NameField, SecondsField, StrictModelSerializer
 from capture.core.api.views import ConfigurationViewSet
 from capture.core.models import Scope
 from deliveries.api.channels import ChannelSerializer
@@ -23,6 +23,7 @@ class CustomerField(serializers.CharField):
 
 
 class EndpointSerializer(StrictModelSerializer[Endpoint]):
+    key = KeyField()
     event_types = serializers.ListField(child=NameField(), required=False)
     customer_id = CustomerField(
         required=False,
@@ -40,6 +41,7 @@ class EndpointSerializer(StrictModelSerializer[Endpoint]):
         model = Endpoint
         fields = [
             "id",
+            "key",
             "name",
             "event_types",
             "customer_id",

@@ -3,6 +3,7 @@ from rest_framework.routers import SimpleRouter
 
 from deliveries.api.channels import ChannelViewSet
 from deliveries.api.connections import ConnectionViewSet
+from deliveries.api.declarations import ConnectionByKeyView, EndpointByKeyView
 from deliveries.api.deliveries import DeliveryViewSet
 from deliveries.api.endpoints import EndpointViewSet
 from deliveries.api.reports import take_report
@@ -17,6 +18,9 @@ router.register("deliveries", DeliveryViewSet, "api-delivery")
 router.register("suppressions", SuppressionViewSet, "api-suppression")
 
 urlpatterns = [
+    # First, or a key such as "secret" would be taken for an action on the endpoint "by-key".
+    path("endpoints/by-key/<path:key>", EndpointByKeyView.as_view(), name="api-endpoint-by-key"),
+    path("connections/by-key/<path:key>", ConnectionByKeyView.as_view(), name="api-connection-by-key"),
     *router.urls,
     path("endpoints/<id>/roles/<username>", EndpointRoleView.as_view(), name="api-endpoint-role"),
     path("endpoints/<id>/group-roles/<path:group>", EndpointRoleView.as_view(), name="api-endpoint-group-role"),

@@ -1,5 +1,6 @@
 """Writes to channels."""
 
+from collections.abc import Iterable
 from functools import partial
 
 from django.core.exceptions import ValidationError
@@ -26,7 +27,7 @@ TRANSFORMATIONS = ["filter", *TEMPLATES]
 
 @transaction.atomic
 def save_channel(actor: Actor, channel: Channel, changes: Changes) -> Channel:
-    """`changes` has its fields, options and members, and its own connection's settings or a shared one's id."""
+    """`changes` has its fields, options and members, and its own connection's settings or a shared one's id or key."""
     edit = Edit(actor, Role.DEVELOPER, channel)
     channel = edit.obj
     if edit.is_new:
@@ -76,6 +77,18 @@ def save_channel(actor: Actor, channel: Channel, changes: Changes) -> Channel:
     return channel
 
 
+def save_channels(actor: Actor, edits: Iterable[tuple[Channel, Changes]]) -> None:
+    """Raises the faults of them all together, each under its place in the list. Use it in a transaction."""
+    errors: dict[str, list[ValidationError]] = {}
+    for number, (channel, changes) in enumerate(edits):
+        try:
+            save_channel(actor, channel, changes)
+        except ValidationError as error:
+            errors |= {f"channels.{number}.{name}": found for name, found in error.error_dict.items()}
+    if errors:
+        raise ValidationError(errors)
+
+
 def _set_options(edit: Edit[Channel], changes: Changes) -> None:
     channel, before = edit.obj, edit.obj.option_values
     for option in channel.transport.options:
@@ -103,7 +116,8 @@ def _choose_connection(edit: Edit[Channel], changes: Changes) -> bool:
         if edit.is_new:
             edit.refuse("connection", "This kind of channel needs a connection.", "required")
         return False
-    connection = Connection.objects.shared().filter(pk=wanted, environment=channel.environment_id).first()
+    shared = Connection.objects.shared().filter(environment=channel.environment_id)
+    connection = shared.filter(pk=wanted).first() or shared.filter(key=wanted).first()
     if connection is None:
         edit.refuse("connection", "The endpoint's own environment has no such connection.", "does_not_exist")
     elif connection.transport != channel.transport.connection:

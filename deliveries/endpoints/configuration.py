@@ -2,7 +2,6 @@
 
 from functools import partial
 
-from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.utils import timezone
 
@@ -44,15 +43,8 @@ def _edit(edit: Edit[Endpoint], values: dict[str, object]) -> Endpoint:
         if not new_channels:
             edit.refuse("channels", "An endpoint needs at least one channel.", "required")
     endpoint = edit.save()
-
-    errors: dict[str, list[ValidationError]] = {}
-    for number, changes in enumerate(new_channels if isinstance(new_channels, list) else ()):
-        try:
-            channels.save_channel(edit.actor, Channel(endpoint=endpoint), changes)
-        except ValidationError as error:
-            errors |= {f"channels.{number}.{name}": found for name, found in error.error_dict.items()}
-    if errors:
-        raise ValidationError(errors)
+    if isinstance(new_channels, list):
+        channels.save_channels(edit.actor, ((Channel(endpoint=endpoint), changes) for changes in new_channels))
     return endpoint
 
 

@@ -10,7 +10,7 @@ from capture.core.actors import Actor, Role
 from capture.core.db.encryption import EncryptedField
 from capture.core.db.fields import NameField
 from capture.core.db.ids import IdField
-from capture.core.models import Environment
+from capture.core.models import Declarable, Environment
 from deliveries.models.endpoints import IN_FLIGHT_RANGE, RATE_RANGE, Endpoint, Health
 from deliveries.models.event_types import SUMMARY
 from deliveries.models.lanes import Allowance, Lane
@@ -43,7 +43,7 @@ class ConnectionQuerySet(models.QuerySet["Connection"]):
         return self.shared().filter(actor.condition(Role.DEVELOPER, endpoint=None))
 
 
-class Connection(models.Model):
+class Connection(Declarable):
     id = IdField("con")
     environment = models.ForeignKey(Environment, models.PROTECT, related_name="connections")
     name = NameField()

@@ -16,7 +16,7 @@ from guardian.models import GroupObjectPermissionBase, UserObjectPermissionBase
 from capture.core.actors import Actor, Customer, Role
 from capture.core.db.fields import NameField
 from capture.core.db.ids import IdField
-from capture.core.models import Environment, HasSecret
+from capture.core.models import Declarable, Environment, HasSecret
 from capture.core.validators import validate_delay
 from deliveries.models import event_types
 from deliveries.transports.kinds import FOR_CUSTOMERS
@@ -88,7 +88,7 @@ class EndpointQuerySet(models.QuerySet["Endpoint"]):
         return self.prefetch_related(models.Prefetch("channels", channels))
 
 
-class Endpoint(HasSecret):
+class Endpoint(Declarable, HasSecret):
     id = IdField("ep")
     environment = models.ForeignKey(Environment, models.PROTECT, related_name="endpoints")
     name = NameField()
@@ -138,7 +138,7 @@ class Endpoint(HasSecret):
     waiting: object
     failed: int
 
-    class Meta:
+    class Meta(Declarable.Meta):
         indexes = [models.Index(fields=["customer_id", "environment"], name="endpoint_by_customer")]
         permissions = [("reader", "Reader"), ("contributor", "Contributor")]
 

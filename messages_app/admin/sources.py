@@ -45,7 +45,7 @@ class SourceAdmin(OperatorAdmin[Source]):
     list_display = ["name", "provider", "kind", "environment", "last_request", "last_result"]
     list_filter = ["provider", "kind", "environment__project", "environment__name"]
     list_select_related = ["environment__project"]
-    search_fields = ["=id", "name"]
+    search_fields = ["=id", "=key", "name"]
     ordering = ["name"]
     actions = buttons = ("end_old_secrets",)
     field_aliases = {"secret": "new_secret"}
@@ -69,10 +69,11 @@ class SourceAdmin(OperatorAdmin[Source]):
         fields = SourceForm.Meta.fields
         if obj is None:
             return [*fields, "new_secret"]
+        fields = [*fields, "key"] if obj.key else fields
         return [*fields, "deleted_at"] if obj.deleted_at else [*fields, "new_secret", "keep_previous"]
 
     def get_readonly_fields(self, request: HttpRequest, obj: Source | None = None) -> list[str]:
-        return ["environment", "provider", "deleted_at"] if obj else []
+        return ["environment", "provider", "key", "deleted_at"] if obj else []
 
     def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
         if source := context["original"]:

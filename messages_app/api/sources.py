@@ -4,7 +4,9 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from capture.core.api.serializers import NameField, OptionalNameField, StrictModelSerializer, StrictSerializer
+from capture.core.actors import Role
+from capture.core.api.declaring import ByKeyView
+from capture.core.api.serializers import KeyField, NameField, OptionalNameField, StrictModelSerializer, StrictSerializer
 from capture.core.api.views import ConfigurationViewSet, IsOperator
 from capture.core.models import Scope
 from capture.core.origins import public_link
@@ -14,6 +16,7 @@ from messages_app.sources import configuration
 
 
 class SourceSerializer(StrictModelSerializer[Source]):
+    key = KeyField()
     kind = serializers.ChoiceField(
         SourceKind.choices, required=False, help_text="By default `alerting` for Alertmanager and Grafana, else `api`."
     )
@@ -26,6 +29,7 @@ class SourceSerializer(StrictModelSerializer[Source]):
         model = Source
         fields = [
             "id",
+            "key",
             "name",
             "provider",
             "kind",
@@ -72,3 +76,10 @@ class SourceViewSet(ConfigurationViewSet[Source], mixins.CreateModelMixin, mixin
         """From now on, only the newest secret is accepted."""
         configuration.end_old_secrets(self.actor, self.get_object())
         return self.retrieve(request)
+
+
+class SourceByKeyView(ByKeyView):
+    admits = {Scope.READ: {"get"}}
+    role, by_id = Role.OPERATOR, SourceViewSet
+    declaration_class = serializer_class = SourceSerializer
+    write = staticmethod(configuration.declare_source)

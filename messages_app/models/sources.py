@@ -5,7 +5,7 @@ from django.utils import timezone
 from capture.core.actors import Actor, Role
 from capture.core.db.fields import NameField
 from capture.core.db.ids import IdField
-from capture.core.models import Environment, HasSecret
+from capture.core.models import Declarable, Environment, HasSecret
 from deliveries.models import SourceKind
 from deliveries.models.event_types import validate_publishable
 
@@ -27,7 +27,7 @@ class SourceQuerySet(models.QuerySet["Source"]):
         return self.active().filter(actor.condition(Role.OPERATOR, endpoint=None))
 
 
-class Source(HasSecret):
+class Source(Declarable, HasSecret):
     id = IdField("src")
     environment = models.ForeignKey(Environment, models.PROTECT, related_name="sources")
     name = NameField(help_text="Shown as the publisher of its messages.")

@@ -5,6 +5,7 @@ from django.utils import timezone
 
 from capture.core import audit, writing
 from capture.core.actors import Actor, Role
+from capture.core.declaring import defaults_of
 from capture.core.validators import validate_name
 from capture.core.writing import Changes, Edit, lock
 from deliveries.models import SourceKind
@@ -31,6 +32,16 @@ def save_source(actor: Actor, source: Source, changes: Changes) -> Source:
         values["replaced_secrets"] = []
     edit.set(values, fixed=["provider"])
     return edit.save()
+
+
+@transaction.atomic
+def declare_source(actor: Actor, source: Source, declared: Changes) -> Source:
+    """Another secret is a rotation, since the sender cannot change over at the same moment."""
+    values = {**defaults_of(Source), **declared}
+    if source._state.adding:
+        return save_source(actor, source, values)
+    secret = values.pop("secret")
+    return rotate_secret(actor, save_source(actor, source, values), secret)
 
 
 @transaction.atomic

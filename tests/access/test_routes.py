@@ -124,6 +124,19 @@ API = [
     ("GET /api/connections/{connection}", NAMING_DEVELOPERS, 200),
     ("PATCH /api/connections/{connection}", OPERATORS, 200, {"name": "New"}),
     ("DELETE /api/connections/{connection}", OPERATORS, 204),
+    *(
+        row
+        for name, who, body in (
+            ("endpoints", NAMING_DEVELOPERS, {"name": "New", "channels": [WEBHOOK]}),
+            ("connections", OPERATORS, {"name": "New", **SMTP}),
+            ("sources", OPERATORS, {"name": "New", "provider": "generic", "secret": "s" * 32}),
+        )
+        for row in (
+            (f"PUT /api/{name}/by-key/new", who, 201, body),
+            (f"GET /api/{name}/by-key/new", who, 404),
+            (f"DELETE /api/{name}/by-key/new", who, 404),
+        )
+    ),
     ("GET /api/suppressions", NAMING_DEVELOPERS, 200),
     ("POST /api/suppressions", NAMING_DEVELOPERS, 201, {"recipient": "ada@example.com"}),
     ("GET /api/suppressions/{suppression}", NAMING_DEVELOPERS, 200),

@@ -55,6 +55,11 @@ class OptionalNameField(NameField):
         return value or None
 
 
+class KeyField(serializers.CharField):
+    def __init__(self) -> None:
+        super().__init__(read_only=True, allow_null=True, help_text="The key that a script declared it with, if any.")
+
+
 class SecondsField(serializers.FloatField):
     """Whole numbers stay whole."""
 

@@ -1,6 +1,7 @@
 from capture.core.models.answers import FirstAnswer
 from capture.core.models.audit import AuditEntry, AuditSubject
 from capture.core.models.customers import CustomerUsage, PortalLink
+from capture.core.models.declared import Declarable
 from capture.core.models.keyring import Keyring, keyed_digest
 from capture.core.models.keys import ApiKey, Scope
 from capture.core.models.projects import (
@@ -21,6 +22,7 @@ __all__ = [
     "AuditEntry",
     "AuditSubject",
     "CustomerUsage",
+    "Declarable",
     "Environment",
     "FirstAnswer",
     "HasSecret",

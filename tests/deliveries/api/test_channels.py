@@ -23,7 +23,7 @@ def test_a_connection_is_read_back_without_its_secrets(api):
     unset |= dict.fromkeys(["oauth_token_url", "oauth_client_id", "oauth_scope", "imap_host"], "")
     unset |= dict.fromkeys(["imap_port", "reports_read_at", "reports_failing_because"])
     unset |= {"imap_security": "tls", "imap_folder": "INBOX"}
-    assert shown == SMTP | {"id": shown["id"], "security": "starttls"} | unset
+    assert shown == SMTP | {"id": shown["id"], "key": None, "security": "starttls"} | unset
     shown = api.get(create(api, TWILIO | {"from_number": "+1 (202) 555-0100", "default_region": "us"}))
     assert (shown["from_number"], shown["default_region"]) == ("+12025550100", "US")
     assert not shown.keys() & {"account_sid", "auth_token", "host"}
@@ -33,7 +33,7 @@ def test_developers_may_only_name_connections_and_others_not_even_that(api, api_
     api.endpoint("https://example.com")
     path, developer = create(api, SMTP), api_as("developer")
     assert developer.get("/api/connections")["results"] == [developer.get(path)]
-    assert developer.get(path).keys() == {"id", "name", "kind"}
+    assert developer.get(path).keys() == {"id", "key", "name", "kind"}
     developer.post("/api/connections", SMTP, expect=403)
     developer.patch(path, {"name": "Mine"}, expect=403)
     developer.delete(path, expect=403)
