@@ -37,6 +37,7 @@ def _edit(edit: Edit[Endpoint], values: dict[str, object]) -> Endpoint:
         edit.refuse("customer_id", cause, "blank")
     if "customer_id" in values:
         values["customer_id"] = values["customer_id"] or ""
+        customers.refuse_changing_hands(edit, values["customer_id"])
     edit.set(values)
     if edit.is_new:
         edit.obj.secret = new_secret()

@@ -54,6 +54,21 @@ def _check_added_types(edit: Edit[Endpoint], patterns: list[str]) -> None:
         edit.refuse("event_types", cause, "not_offered")
 
 
+def refuse_changing_hands(edit: Edit[Endpoint], customer_id: object) -> None:
+    """Not even by staff, since one customer's URL would then be sent the messages of others."""
+    endpoint = edit.obj
+    if edit.is_new or customer_id == endpoint.customer_id or "customer_id" in edit.errors:
+        return
+    if (
+        endpoint.made_by_customer
+        or endpoint.channels.filter(deleted_at=None, connection__set_by_customer=True).exists()
+    ):
+        cause = (
+            "Its customer made it or chose its URL, so it cannot get others' messages. Add another endpoint instead."
+        )
+        edit.refuse("customer_id", cause, "set_by_customer")
+
+
 def checked_channel_changes(edit: Edit[Channel], changes: Changes) -> dict[str, Any]:
     """Without the empty values of staff's fields, which would clear what the customer cannot see."""
     channel = edit.obj
@@ -85,25 +100,19 @@ def refuse_private_urls(edit: Edit[Channel], connection: Connection, changes: Ch
 
 
 def refuse_carrying_secrets(edit: Edit[Channel], connection: Connection, changes: Changes) -> None:
-    """Staff may have set them, and even another path of the same host may be somebody else's."""
+    """Staff may have set them, so a customer enters anew each that their change would put to another use.
+
+    Even another path of the same host may be somebody else's, and another scope gets another token.
+    """
     if edit.is_new:
         return
-    if "url" not in edit.changes:
-        _refuse_borrowing_logins(edit, connection, changes)
-        return
-    if edit.obj.template:
-        edit.refuse(
-            "url", "What this channel sends was set up for you, so its URL cannot be changed here.", "staff_only"
-        )
-    for setting in connection.transport.settings:
-        if setting.is_secret and connection.values[setting.name] and setting.name not in {*changes, *edit.errors}:
-            edit.refuse(setting.name, "The URL has changed, so enter this again or clear it.", "required")
-
-
-def _refuse_borrowing_logins(edit: Edit[Channel], connection: Connection, changes: Changes) -> None:
-    """With another scope or audience, a client secret would get them a token that was not meant for them."""
-    changed = {each.section for each in connection.transport.settings if each.section and each.name in edit.changes}
+    changed = [each for each in connection.transport.settings if each.name in edit.changes]
+    touched, moved = {each.section for each in changed} - {""}, {each.section for each in changed if each.place} - {""}
+    has_new_url = "url" in edit.changes
+    if has_new_url and edit.obj.template:
+        edit.refuse("url", "What this channel sends was set up for you, so you cannot change its URL.", "staff_only")
     for setting in connection.transport.settings:
         is_kept = connection.values[setting.name] and setting.name not in {*changes, *edit.errors}
-        if setting.section in changed and setting.is_needed_after_move and is_kept:
-            edit.refuse(setting.name, "What goes with this has changed, so enter it again.", "required")
+        is_borrowed = setting.is_needed_after_move and (has_new_url or setting.section in touched)
+        if is_kept and (is_borrowed or setting.section in moved):
+            edit.refuse(setting.name, "What goes with this has changed, so enter it again or clear it.", "required")

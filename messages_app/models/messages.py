@@ -7,7 +7,7 @@ from django.db.models.functions import Lower
 from django.urls import reverse
 from django.utils import timezone
 
-from capture.core.actors import Actor
+from capture.core.actors import Actor, Role
 from capture.core.db.encryption import EncryptedField
 from capture.core.db.fields import NameField
 from capture.core.db.ids import IdField, first_id
@@ -191,10 +191,12 @@ class Tag(models.Model):
 
 class EventTypeQuerySet(models.QuerySet["EventType"]):
     def visible_to(self, actor: Actor) -> "EventTypeQuerySet":
-        """For a customer those that are offered, and for staff all of each project in which they read anything."""
+        """For a customer those that are offered, and for staff all of a project that they read or can send tests in."""
         if actor.customer:
             return self.filter(project__environments=actor.customer.environment_id, offered=True)
-        return self.filter(project__in=actor.environments().values("project"))
+        reads = actor.condition(environment="pk", endpoint=None)
+        tests = actor.condition(Role.CONTRIBUTOR, environment="pk", endpoint="endpoints")
+        return self.filter(project__in=Environment.objects.filter(reads | tests).values("project"))
 
 
 class EventType(models.Model):

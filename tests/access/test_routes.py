@@ -116,7 +116,7 @@ API = [
     ("POST /api/customers/acme/portal-link", NAMING_DEVELOPERS, 201),
     ("DELETE /api/customers/acme/portal-link", NAMING_DEVELOPERS, 204),
     ("GET /api/event-types", LOGGED_IN, 200),
-    ("GET /api/event-types/ours.example", READERS, 200),
+    ("GET /api/event-types/ours.example", Who(tuple(ROLES[3:]), outsider=404, others=404), 200),
     ("PUT /api/event-types/ours.example", NAMING_DEVELOPERS, 200, {"offered": True}),
     ("DELETE /api/event-types/ours.example", NAMING_DEVELOPERS, 204),
     ("GET /api/connections", NAMING_DEVELOPERS, 200),

@@ -134,13 +134,14 @@ def test_a_payload_is_shown_only_as_far_as_it_was_sent(api, acme):
 
 
 def test_no_answer_or_filter_tells_what_only_staff_know(api, acme, receiver):
-    hook = receiver(Answer(500, body=b"hush reply"))
+    hook = receiver(Answer(500, body=b"Inside story"))
     channel = {"kind": "webhook", "url": f"{hook.url}/hush", "headers": {"X-Key": "hush"}}
     api.endpoint(channel, customer_id="acme", retry_delays=[], record_error_detail=True)
     message = api.publish(customer_id="acme", tags=["hush"], publisher="hush", session_id="hush")
     work()
-    assert "hush reply" in api.post("/api/failed/search", expect=200)["results"][0]["error"]
-    assert "hush" not in str([acme.get("/api/endpoints"), acme.get("/api/deliveries"), acme.act("retry", message)])
+    assert "Inside story" in api.post("/api/failed/search", expect=200)["results"][0]["error"]
+    answers = str([acme.get("/api/endpoints"), acme.get("/api/deliveries"), acme.act("retry", message)])
+    assert not any(word in answers for word in ("hush", "Inside story", "admin"))
     for name in ("q", "recipient", "behind", "held"):
         assert error_of(acme.get("/api/deliveries", expect=400, **{name: "hush"}))["code"] == "staff_only"
     for name in ("error", "pattern", "publisher", "session_id"):

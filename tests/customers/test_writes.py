@@ -86,11 +86,22 @@ def test_a_url_is_the_customers_until_staff_give_it_anew(api, acme):
     assert Channel.objects.get(endpoint=acme.endpoint(URL)["id"]).connection.set_by_customer
 
 
+def test_staff_cannot_point_others_messages_at_a_customers_url(api, acme):
+    staffs = api.endpoint(URL, customer_id="acme")
+    acme.patch(path_of_channel(staffs), {"url": f"{URL}/theirs"})
+    for endpoint in (staffs, acme.endpoint(URL)):
+        for customer_id in (None, "rival"):
+            answer = api.patch(f"/api/endpoints/{endpoint['id']}", {"customer_id": customer_id}, expect=400)
+            assert refusal_of(answer) == "set_by_customer"
+
+
 def test_a_token_url_counts_as_a_url(api, acme):
     oauth2 = {"token_url": f"{URL}/token", "client_id": "capture", "client_secret": "ours"}
     path = path_of_channel(api.endpoint(WEBHOOK | {"oauth2": oauth2}, customer_id="acme"))
     for changes in ({"url": f"{URL}/theirs"}, {"oauth2": {"token_url": f"{URL}/theirs"}}):
         assert "oauth2.client_secret" in faults(acme.patch(path, changes, expect=400))
+    half = {"oauth2": {"token_url": f"{URL}/theirs", "client_secret": "theirs"}}
+    assert faults(acme.patch(path, half, expect=400)) == {"oauth2.client_id"}
     for who, changes, expected in [
         (acme, {"oauth2": oauth2 | {"token_url": f"{URL}/theirs", "client_secret": "theirs"}}, True),
         (api, {"url": URL}, True),
