@@ -8,7 +8,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.serializers import BaseSerializer
 
-from capture.core.actors import CUSTOMER
+from capture.core.actors import CUSTOMER, actor_of
 from capture.core.api.serializers import KeyField, NameField, SecondsField, StrictModelSerializer
 from capture.core.api.views import ConfigurationViewSet
 from capture.core.models import Scope
@@ -58,6 +58,10 @@ class EndpointSerializer(StrictModelSerializer[Endpoint]):
             "previous_secret_until",
             "created_at",
         ]
+
+    def to_representation(self, instance: Endpoint) -> dict[str, Any]:
+        data = super().to_representation(instance)
+        return data | {"key": None} if actor_of(self.context["request"]).customer else data
 
 
 class NewEndpointSerializer(EndpointSerializer):

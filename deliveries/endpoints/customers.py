@@ -59,13 +59,9 @@ def refuse_changing_hands(edit: Edit[Endpoint], customer_id: object) -> None:
     endpoint = edit.obj
     if edit.is_new or customer_id == endpoint.customer_id or "customer_id" in edit.errors:
         return
-    if (
-        endpoint.made_by_customer
-        or endpoint.channels.filter(deleted_at=None, connection__set_by_customer=True).exists()
-    ):
-        cause = (
-            "Its customer made it or chose its URL, so it cannot get others' messages. Add another endpoint instead."
-        )
+    redirected = endpoint.channels.filter(deleted_at=None, connection__set_by_customer=True)
+    if endpoint.made_by_customer or redirected.exists():
+        cause = "Its customer made it or chose its URL, so it cannot get others' messages. Add another endpoint."
         edit.refuse("customer_id", cause, "set_by_customer")
 
 

@@ -137,6 +137,7 @@ def test_no_answer_or_filter_tells_what_only_staff_know(api, acme, receiver):
     hook = receiver(Answer(500, body=b"Inside story"))
     channel = {"kind": "webhook", "url": f"{hook.url}/hush", "headers": {"X-Key": "hush"}}
     api.endpoint(channel, customer_id="acme", retry_delays=[], record_error_detail=True)
+    Endpoint.objects.update(key="hush")
     message = api.publish(customer_id="acme", tags=["hush"], publisher="hush", session_id="hush")
     work()
     assert "Inside story" in api.post("/api/failed/search", expect=200)["results"][0]["error"]
