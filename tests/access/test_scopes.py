@@ -4,7 +4,6 @@ import re
 
 import pytest
 from django.db import connection, transaction
-from django.test.utils import CaptureQueriesContext
 from django.urls import get_resolver, resolve
 
 from capture.core.api.authentication import KeyAuthentication
@@ -26,6 +25,7 @@ OPEN = {
         *("GET messages/*/payload", "GET messages/*/attachments/*", "GET channels/*", "GET jobs/*", "GET schema"),
         *("POST failed/search", "POST failed/histogram", "POST failed/error-groups"),
         *("GET event-types", "GET event-types/*"),
+        *(f"GET {name}/by-key/*" for name in ("endpoints", "connections", "sources")),
     },
 }
 # They take no key: a login, a provider's signature, or nothing.
@@ -48,12 +48,17 @@ def operations():
 
 def tried(api, method, path, body=None, **options):
     """The answer, the actions that were denied, and the tables that were written. It is all undone."""
-    with transaction.atomic(), CaptureQueriesContext(connection) as queries:
+    written = set()
+
+    def note_writes(execute, sql, *rest):
+        written.update(re.findall(r'(?:INSERT INTO|^\s*UPDATE|DELETE FROM) "?(\w+)', sql))
+        return execute(sql, *rest)
+
+    with transaction.atomic(), connection.execute_wrapper(note_writes):
         response = api.request(method, path, body, **options)
         denied = list(AuditEntry.objects.filter(denied=True).values_list("action", flat=True))
         transaction.set_rollback(True)
-    writes = (re.match(r'\s*(?:INSERT INTO|UPDATE|DELETE FROM) "?(\w+)', query["sql"]) for query in queries)
-    return response, denied, {each[1] for each in writes if each}
+    return response, denied, written
 
 
 @pytest.mark.parametrize("scope", [*OPEN, "full"])
