@@ -3,7 +3,8 @@
 import json
 import secrets
 import time
-from urllib.parse import parse_qsl
+from base64 import b64decode
+from urllib.parse import parse_qsl, unquote_plus
 
 from tests.support.receivers import Answer
 
@@ -13,15 +14,32 @@ CLIENT_ID, CLIENT_SECRET, FIRST_REFRESH_TOKEN = "capture-app", "s3cret+&=", "1//
 class Provider:
     """It is the strictest kind: a refresh token works once, and the reply has the next."""
 
-    def __init__(self, receiver):
+    def __init__(self, receiver, tls=None):
         self.valid, self.forms, self.seconds = set(), [], 0
         self.client_secret, self.refresh_token, self.expires_in = CLIENT_SECRET, FIRST_REFRESH_TOKEN, 3599
-        self.server = receiver(self._answer)
+        # Where it takes the secret: "body", "basic" or "unencoded basic".
+        self.login = "body"
+        self.server = receiver(self._answer, tls)
         self.settings = {
             "oauth_token_url": f"{self.server.origin}/{secrets.token_hex(4)}/token",
             "oauth_client_id": CLIENT_ID,
             "oauth_client_secret": CLIENT_SECRET,
         }
+
+    @property
+    def oauth2(self):
+        """For a channel."""
+        return {name.removeprefix("oauth_"): value for name, value in self.settings.items()}
+
+    def _client_in(self, request, form):
+        if self.login == "body":
+            return form.get("client_id"), form.get("client_secret")
+        pair = b64decode(request.headers.get("authorization", "").removeprefix("Basic ")).decode().split(":", 1)
+        return tuple(map(unquote_plus, pair) if self.login == "basic" else pair)
+
+    def guard(self, request):
+        """An answer for a receiver that wants one of its tokens."""
+        return 204 if request.headers.get("authorization", "").removeprefix("Bearer ") in self.valid else 401
 
     def _answer(self, request):
         form = dict(parse_qsl(request.body.decode()))
@@ -29,7 +47,9 @@ class Provider:
         time.sleep(self.seconds)
         if request.headers["content-type"] != "application/x-www-form-urlencoded":
             return _refusal(400, "invalid_request")
-        if (form.get("client_id"), form.get("client_secret")) != (CLIENT_ID, self.client_secret):
+        if "authorization" in request.headers and "client_secret" in form:
+            return _refusal(400, "invalid_request")
+        if self._client_in(request, form) != (CLIENT_ID, self.client_secret):
             return _refusal(401, "invalid_client")
         answer = {"access_token": secrets.token_urlsafe(), "token_type": "Bearer", "expires_in": self.expires_in}
         if form["grant_type"] == "refresh_token":

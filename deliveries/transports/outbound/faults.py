@@ -71,4 +71,6 @@ def _certificate_fault(error: ssl.SSLCertVerificationError, client: Client) -> s
 def _causes(error: BaseException | None) -> Iterator[BaseException]:
     while error is not None:
         yield error
-        error = error.__cause__ or error.__context__
+        # urllib3 keeps a TLS error that follows the handshake only as an argument.
+        wrapped = next((each for each in error.args if isinstance(each, ssl.SSLError)), None)
+        error = error.__cause__ or error.__context__ or wrapped

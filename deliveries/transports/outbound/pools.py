@@ -1,6 +1,7 @@
 """urllib3's connections and pools, over Capture's guarded sockets."""
 
 import socket
+import ssl
 from functools import lru_cache
 from http import HTTPStatus
 from http.client import HTTPResponse
@@ -56,6 +57,8 @@ class _Connection(HTTPConnection):
         sockets.note_request_leaving()
         try:
             self.send(b"".join(held))
+        except ssl.SSLEOFError:
+            return  # The server has hung up. What it said first, such as that it wants a certificate, can be read.
         except OSError as error:
             raise shortages.behind(error) or error from None
 

@@ -71,6 +71,28 @@ def test_nothing_is_repeated_once_the_reply_has_begun(receiver):
     assert len(hook.received) == 2
 
 
+@pytest.mark.parametrize("status", [204, 304])
+@pytest.mark.parametrize(
+    ("header", "body"), [(b"Content-Length: 2", b"ok"), (b"Transfer-Encoding: chunked", b"2\r\nok\r\n0\r\n\r\n")]
+)
+def test_a_late_body_where_none_belongs_does_not_spoil_the_next_reply(receiver, status, header, body):
+    def answer(request):
+        request.socket.sendall(b"HTTP/1.1 %d X\r\n%s\r\n\r\n" % (status, header))
+        if request.socket.recv(1):  # As late as can be: once the next request is on its way.
+            request.socket.sendall(body + b"HTTP/1.1 500 X\r\n\r\n")
+
+    hook = receiver(answer)
+    assert [post(hook), post(hook)] == [status, status]
+    assert len(hook.received) == 2
+
+
+def test_a_proper_204_keeps_its_connection(receiver):
+    hook = receiver()
+    post(hook)
+    post(hook)
+    assert hook.received[0].socket is hook.received[1].socket
+
+
 def test_nothing_is_repeated_after_a_timeout(receiver):
     hook = receiver()
     post(hook)
