@@ -23,7 +23,7 @@ def test_a_channel_s_logins_are_entered_corrected_and_removed(browse, operator, 
     inline.get_by_label("Client key").fill(trustme.CA().private_key_pem.bytes().decode())
     page.get_by_role("button", name="Save and continue editing").click()
     expect(inline.get_by_text("The key does not belong to the certificate.")).to_be_visible()
-    inline.get_by_label("Client key").clear()
+    inline.get_by_label("Client key").fill(issued.private_key_pem.bytes().decode())
     page.get_by_role("button", name="Save and continue editing").click()
     expect(page.get_by_text("whsec_").or_(page.get_by_text("successfully")).first).to_be_visible()
     connection = Connection.objects.get()

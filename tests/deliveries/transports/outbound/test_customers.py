@@ -104,7 +104,9 @@ def test_an_unknown_authority_names_no_setting(receiver, certificate, open_loopb
 
 
 def test_a_customer_cannot_point_a_stored_client_secret_at_another_audience(api, receiver):
-    endpoint = api.endpoint({"kind": "webhook", "url": receiver().url, "oauth2": Provider(receiver).oauth2}, customer_id="acme")
+    endpoint = api.endpoint(
+        {"kind": "webhook", "url": receiver().url, "oauth2": Provider(receiver).oauth2}, customer_id="acme"
+    )
     path = f"/api/channels/{endpoint['channels'][0]['id']}"
     refusal = CustomerApi(api, "acme").patch(path, {"oauth2": {"audience": "payroll"}}, expect=400)
     assert error_of(refusal)["attr"] == "oauth2.client_secret"
