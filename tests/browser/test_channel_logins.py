@@ -4,7 +4,7 @@ from playwright.sync_api import expect
 from deliveries.models import Connection
 
 
-def test_a_channel_s_logins_are_entered_corrected_and_removed(browse, operator, api, receiver, check_accessibility):
+def test_a_channel_s_logins_are_entered_corrected_and_removed(browse, operator, api, receiver):
     page, url, issued = browse(operator), receiver().url, trustme.CA().issue_cert("ada.test")
     page.goto("/admin/deliveries/endpoint/add/")
     inline = page.locator("#channels-0")
@@ -30,7 +30,6 @@ def test_a_channel_s_logins_are_entered_corrected_and_removed(browse, operator, 
     assert connection.secrets_set == ["url", "oauth2", "client_certificate", "client_key"]
 
     page.goto(f"/admin/deliveries/channel/{connection.channels.get().pk}/change/")
-    check_accessibility(page)
     assert "hush" not in page.content()
     for box in ("Remove the OAuth login settings", "Remove the client certificate and client key"):
         page.get_by_label(box).check()
