@@ -13,7 +13,7 @@ MENU = {
     "Sending": ["Endpoint", "Channel", "Connection", "Source", "EventType"],
     "History": ["Message", "Delivery", "FailureEvent", "Job", "Erasure"],
     "Access": ["User", "Group", "ApiKey", "AuditEntry"],
-    "Projects and plans": ["Project", "Plan"],
+    "Projects and plans": ["Project", "Portal", "Plan"],
 }
 
 

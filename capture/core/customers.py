@@ -11,7 +11,7 @@ from django.db.models import F, QuerySet
 from django.http import HttpRequest
 from django.utils import timezone
 
-from capture.core import audit
+from capture.core import audit, portals
 from capture.core.actors import Actor, Customer, Role
 from capture.core.exceptions import LimitReached
 from capture.core.models import ApiKey, CustomerUsage, Environment, PortalLink
@@ -48,7 +48,8 @@ def make_link(
 ) -> NewLink:
     actor.require(Role.DEVELOPER, environment, "create_portal_link")
     customer = Customer(environment.pk, _cleaned(customer_id), read_only)
-    new = NewLink(secrets.token_hex(24), TOKEN_PREFIX + secrets.token_hex(24), timezone.now() + life)
+    secret = f"{portals.key_of(environment.project_id)}-{secrets.token_hex(24)}"
+    new = NewLink(secret, TOKEN_PREFIX + secrets.token_hex(24), timezone.now() + life)
     PortalLink.objects.create(
         environment=environment,
         customer_id=customer.id,

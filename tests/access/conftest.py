@@ -4,7 +4,7 @@ import pytest
 from django.contrib.auth.models import Group
 from django.utils.timezone import now
 
-from capture.core.models import ApiKey, AuditEntry, Project
+from capture.core.models import ApiKey, AuditEntry, Portal, Project
 from failures.models import Erasure, FailureEvent, Job
 from messages_app.models import EventType
 from tests.support.api import Api
@@ -40,6 +40,7 @@ def populate(api, name, url):
         auditentry=AuditEntry.objects.latest("pk").pk,
         user=api.user.pk,
         project=project.pk,
+        portal=Portal.objects.get_or_create(project=project)[0].pk,
         plan=project.plan_id,
     )
 

@@ -178,7 +178,7 @@ ADMIN_MODELS = {
     "erasure": (OPERATORS, OPERATORS, OPERATORS, NOBODY),
     "auditentry": (OPERATORS, OPERATORS, NOBODY, NOBODY),
     **dict.fromkeys(
-        ["connection", "source", "eventtype", "user", "group", "apikey", "project", "plan"], (OPERATORS,) * 4
+        ["connection", "source", "eventtype", "user", "group", "apikey", "project", "portal", "plan"], (OPERATORS,) * 4
     ),
 }
 AUTOCOMPLETE = "GET /admin/autocomplete/?app_label={}&model_name={}&field_name={}"

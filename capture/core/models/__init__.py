@@ -4,6 +4,7 @@ from capture.core.models.customers import CustomerUsage, PortalLink
 from capture.core.models.declared import Declarable
 from capture.core.models.keyring import Keyring, keyed_digest
 from capture.core.models.keys import ApiKey, Scope
+from capture.core.models.portals import Portal
 from capture.core.models.projects import (
     LONGEST_RETENTION_DAYS,
     Environment,
@@ -28,6 +29,7 @@ __all__ = [
     "HasSecret",
     "Keyring",
     "Plan",
+    "Portal",
     "PortalLink",
     "Project",
     "ProjectGroupRole",
