@@ -1,0 +1,1 @@
+"""A transactional outbox for a Django project that publishes to Capture. See docs/integrating.md."""
