@@ -110,6 +110,7 @@ CAPTURE_WEB_KEEPALIVE_SECONDS = env.count("CAPTURE_WEB_KEEPALIVE_SECONDS", 75)
 # SQLite has one writer at a time, so a second drain would only take turns away from publishers.
 CAPTURE_DRAINS = env.count("CAPTURE_DRAINS", 1 if _database is _SQLITE else 2)
 CAPTURE_SENDERS = env.count("CAPTURE_SENDERS", 128)
+CAPTURE_WORKER_HEALTH_BIND: tuple[str, int] | None = env.read("CAPTURE_WORKER_HEALTH_BIND", None, env.host_and_port)
 
 Q_CLUSTER = {
     "name": "capture",

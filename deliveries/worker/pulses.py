@@ -6,6 +6,8 @@ import time
 from collections.abc import Sequence
 from ctypes import Structure, c_double, c_int
 
+# Longer than a drain waits for a database that does not answer, and then for a new connection.
+SILENCE_SECONDS = 15
 # The processes of a cluster inherit this from its first.
 of_this_cluster: list["Pulse"] = []
 
@@ -35,6 +37,10 @@ class Pulse(Structure):
     @property
     def has_drain(self) -> bool:
         return _is_running(self.pid)
+
+    @property
+    def is_silent(self) -> bool:
+        return self.has_drain and bool(time.monotonic() - self.beat_at > SILENCE_SECONDS)
 
     @property
     def is_handing_over(self) -> bool:

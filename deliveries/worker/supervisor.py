@@ -27,6 +27,7 @@ from deliveries.models import Heartbeat
 from deliveries.transports.outbound import idle, sockets
 from deliveries.worker import pulses
 from deliveries.worker.drain import drain
+from deliveries.worker.health import Health
 
 logger = logging.getLogger(__name__)
 
@@ -37,8 +38,6 @@ LONGEST_DRAIN = timedelta(minutes=30)
 HANDOVER = timedelta(seconds=30)
 # The same when the slot is empty meanwhile.
 START = timedelta(seconds=5)
-# Longer than a drain waits for a database that does not answer, and then for a new connection.
-SILENCE = timedelta(seconds=15)
 WATCH_SECONDS = 2
 
 
@@ -46,19 +45,19 @@ class Cluster:
     def __init__(self) -> None:
         self.name = f"{socket.gethostname()[:60]}-{secrets.token_hex(4)}"
         self._broker = get_broker(self.name)
-        self._pulses = pulses.shared(settings.CAPTURE_DRAINS)
+        self.pulses = pulses.shared(settings.CAPTURE_DRAINS)
         self._requested_at: dict[int, float] = {}
         self.processes = ProcessGroup(self._run, grace_seconds=settings.CAPTURE_MAX_TIMEOUT_SECONDS + 10)
 
     def _run(self) -> None:
         set_limits(USUAL)
-        pulses.of_this_cluster[:] = self._pulses
+        pulses.of_this_cluster[:] = self.pulses
         # django-q2's `Cluster` would only add a process around this one, and that hangs when the group is signalled.
         Sentinel(multiprocessing.Event(), multiprocessing.Event(), uuid.uuid4(), self._broker)
 
     def request_drains(self) -> None:
         """For each slot whose drain has done its shift, or has died."""
-        for slot, pulse in enumerate(self._pulses):
+        for slot, pulse in enumerate(self.pulses):
             has_shift_left = pulse.has_drain and (_since(pulse.started_at) < SHIFT or pulse.is_handing_over)
             if not (has_shift_left or self._awaits_drain(slot)):
                 asked_at = time.monotonic()
@@ -66,16 +65,16 @@ class Cluster:
                 self._requested_at[slot] = asked_at
 
     def _awaits_drain(self, slot: int) -> bool:
-        return bool(self._requested_at.get(slot, 0) > self._pulses[slot].started_at)
+        return bool(self._requested_at.get(slot, 0) > self.pulses[slot].started_at)
 
     def fault(self) -> str | None:
         """Judged by the drains, since a cluster can be alive and yet run nothing."""
         if not self.processes.leader_is_alive:
             return "it died"
         # No task starts in an outage, and replacing the cluster then would lose the outcomes that its drains keep.
-        outage_at = max(pulse.outage_at for pulse in self._pulses)
-        for slot, pulse in enumerate(self._pulses):
-            if pulse.has_drain and _since(pulse.beat_at) > SILENCE:
+        outage_at = max(pulse.outage_at for pulse in self.pulses)
+        for slot, pulse in enumerate(self.pulses):
+            if pulse.is_silent:
                 return "a drain fell silent"
             patience = HANDOVER if pulse.has_drain or not pulse.pid else START
             if self._awaits_drain(slot) and _since(max(self._requested_at[slot], outage_at)) > patience:
@@ -92,7 +91,7 @@ def _since(moment: float) -> timedelta:
     return timedelta(seconds=time.monotonic() - moment)
 
 
-def supervise(stop: StopRequest) -> None:
+def supervise(stop: StopRequest, health: Health) -> None:
     idle.raise_descriptor_limit()
     sockets.tls_context()  # Loaded once here, rather than by every sender thread that starts at the same moment.
     gc.freeze()  # Objects that the collector never visits stay shared with the forked processes.
@@ -106,6 +105,7 @@ def supervise(stop: StopRequest) -> None:
                 cluster.processes.stop()
                 retiring.append(cluster)
                 cluster = Cluster()
+            health.pulses, health.round_at = cluster.pulses, time.monotonic()
             try:
                 cluster.request_drains()
                 if not has_tidied:
@@ -118,6 +118,7 @@ def supervise(stop: StopRequest) -> None:
                         import_string(watch)()
             except db.Error as error:
                 logger.error("%s Trying again.", describe_outage(error))
+                health.outage_at = time.monotonic()
                 connection.close()
             for ended in [old for old in retiring if old.processes.has_ended()]:
                 ended.forget()

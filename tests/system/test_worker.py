@@ -6,9 +6,10 @@ from contextlib import suppress
 
 import psutil
 import pytest
+import requests
 
 from deliveries.queue.transitions import LEASE
-from tests.support.receivers import wait_until
+from tests.support.receivers import free_port, wait_until
 
 WITH_SHORT_SHIFTS = """
 from datetime import timedelta
@@ -158,3 +159,21 @@ def test_a_stuck_or_killed_drain_is_replaced_and_a_slow_send_outlasts_its_lease(
     assert (outcome_of(capture, slow), len(held.received)) == (("succeeded", 1), 1)
     worker.terminate()
     assert worker.wait(30) == 0
+
+
+def test_the_health_check_follows_this_workers_drains(capture, monkeypatch):
+    bind = f"127.0.0.1:{free_port()}"
+    monkeypatch.setitem(capture.variables, "CAPTURE_WORKER_HEALTH_BIND", bind)
+
+    def health():
+        with suppress(requests.ConnectionError):
+            return requests.get(f"http://{bind}/healthz", timeout=10, proxies={"http": ""}).status_code
+        return None
+
+    worker = capture.start("worker")
+    wait_until(lambda: health() == 200)
+    cluster = capture.family(worker)[1:]
+    assert not [each for process in cluster for each in process.net_connections() if each.status == psutil.CONN_LISTEN]
+    capture.kill(cluster)
+    wait_until(lambda: health() == 503)
+    wait_until(lambda: health() == 200)
