@@ -1,5 +1,4 @@
 # Needs a file .env with POSTGRES_PASSWORD. Capture's own settings go there too. See docs/running.md.
-name: capture
 
 x-capture: &capture
   build: .
