@@ -4,6 +4,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import trustme
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
@@ -22,6 +23,12 @@ PLAIN = {
     "connections": RELAY,
     "sources": {"name": "Builds", "provider": "generic", "secret": "s" * 32},
 }
+AUTHORITY = trustme.CA()
+LOGINS = {
+    "oauth2": {"token_url": "https://example.com/token", "client_id": "capture", "client_secret": "s", "scope": "a b"},
+    "client_certificate": AUTHORITY.issue_cert("example.org").private_key_and_cert_chain_pem.bytes().decode(),
+    "ca_certificate": AUTHORITY.cert_pem.bytes().decode().replace("\n", "\r\n"),
+}
 # Many of these are stored in another spelling.
 EXTRAS = {
     "endpoints": {
@@ -33,7 +40,9 @@ EXTRAS = {
         "rate_per_second": 10,
         "record_error_detail": True,
         "channels": [
-            HOOK | {"headers": {"X-B": " 2 ", "X-A": "1"}, "filter": "payload.a", "template": "{{ payload }}\r\n"},
+            HOOK
+            | LOGINS
+            | {"headers": {"X-B": " 2 ", "X-A": "1"}, "filter": "payload.a", "template": "{{ payload }}\r\n"},
             MAIL | {"throttle": {"max": 1, "per_seconds": 60, "key": ""}, "from_name": " Ada ", "unsubscribe": True},
         ],
     },
