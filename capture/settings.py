@@ -11,6 +11,7 @@ import django_stubs_ext
 import environ
 import platformdirs
 from csp.constants import NONE, SELF
+from django.core.exceptions import ImproperlyConfigured
 
 from capture.core import envvars as env
 from capture.core.db import wal
@@ -80,6 +81,28 @@ if CAPTURE_PUBLIC_URL.startswith("https:"):
     SECURE_HSTS_SECONDS = int(timedelta(days=365).total_seconds())
     # Subdomains and the browsers' preload list are the domain owner's decision, not one application's.
     SILENCED_SYSTEM_CHECKS = ["security.W005", "security.W021"]
+
+# Logging in
+
+CAPTURE_OIDC_ISSUER = env.read("CAPTURE_OIDC_ISSUER", "", env.issuer)
+CAPTURE_OIDC_CLIENT_ID = env.read("CAPTURE_OIDC_CLIENT_ID", "", str)
+CAPTURE_OIDC_CLIENT_SECRET = env.secret("CAPTURE_OIDC_CLIENT_SECRET", "", str)
+CAPTURE_OIDC_SCOPES = env.read("CAPTURE_OIDC_SCOPES", ["profile", "email"], env.words)
+CAPTURE_OIDC_GROUPS_CLAIM = env.read("CAPTURE_OIDC_GROUPS_CLAIM", "groups", lambda name: "" if name == "none" else name)
+CAPTURE_OIDC_OPERATOR_GROUP = env.read("CAPTURE_OIDC_OPERATOR_GROUP", "", str)
+CAPTURE_PASSWORD_LOGIN = env.read("CAPTURE_PASSWORD_LOGIN", True, env.on_or_off)
+CAPTURE_SESSION_SECONDS = env.count("CAPTURE_SESSION_SECONDS", int(timedelta(hours=12).total_seconds()))
+CAPTURE_ACCESS_CONTACT = env.read("CAPTURE_ACCESS_CONTACT", "", str)
+
+env.together(
+    CAPTURE_OIDC_ISSUER=CAPTURE_OIDC_ISSUER,
+    CAPTURE_OIDC_CLIENT_ID=CAPTURE_OIDC_CLIENT_ID,
+    CAPTURE_OIDC_CLIENT_SECRET=CAPTURE_OIDC_CLIENT_SECRET,
+)
+if not (CAPTURE_PASSWORD_LOGIN or CAPTURE_OIDC_ISSUER):
+    raise ImproperlyConfigured("CAPTURE_PASSWORD_LOGIN is off, so set CAPTURE_OIDC_ISSUER, or nobody can log in.")
+if CAPTURE_OIDC_OPERATOR_GROUP and not (CAPTURE_OIDC_ISSUER and CAPTURE_OIDC_GROUPS_CLAIM):
+    raise ImproperlyConfigured("CAPTURE_OIDC_OPERATOR_GROUP needs CAPTURE_OIDC_ISSUER and a CAPTURE_OIDC_GROUPS_CLAIM.")
 
 # Limits
 
@@ -238,6 +261,9 @@ LOGIN_URL = LOGOUT_REDIRECT_URL = "login"
 LOGIN_REDIRECT_URL = "/"
 # Cookies ignore ports, so Django's usual names would collide with other projects on the same host.
 SESSION_COOKIE_NAME = "capture_session"
+SESSION_COOKIE_AGE = CAPTURE_SESSION_SECONDS
+# How long a link from `capture loginlink` works. Capture has no other use for Django's tokens.
+PASSWORD_RESET_TIMEOUT = int(timedelta(minutes=10).total_seconds())
 
 CONTENT_SECURITY_POLICY = {
     "DIRECTIVES": {
@@ -259,6 +285,8 @@ LOGGING = {
     "loggers": {
         "django": {"handlers": [], "level": "WARNING"},
         "django.request": {"level": "ERROR"},
+        # Authlib's debug lines hold a login's PKCE verifier.
+        "authlib": {"level": "WARNING"},
         # urllib3's warnings quote URLs and replies.
         "urllib3": {"level": "CRITICAL"},
     },

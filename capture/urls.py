@@ -1,6 +1,5 @@
 from django.contrib import admin
 from django.contrib.auth.decorators import login_required
-from django.contrib.auth.views import LoginView
 from django.urls import include, path, re_path
 from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
 
@@ -8,7 +7,7 @@ from capture.core.api.audit import AuditView
 from capture.core.api.customers import PortalLinkView
 from capture.core.api.errors import bad_request, server_error, unknown_route
 from capture.core.models import Scope
-from capture.core.pages.accounts import LogoutView, PasswordChangeView
+from capture.core.pages.accounts import LoginLinkView, LoginView, LogoutView, PasswordChangeView
 
 handler400, handler500 = bad_request, server_error
 
@@ -19,6 +18,7 @@ class SchemaView(SpectacularAPIView):
 
 urlpatterns = [
     path("login", LoginView.as_view(), name="login"),
+    path("login/link", LoginLinkView.as_view(), name="login-link"),
     path("logout", LogoutView.as_view(), name="logout"),
     path("password", PasswordChangeView.as_view(), name="password"),
     path("admin/", admin.site.urls),

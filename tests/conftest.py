@@ -105,6 +105,9 @@ def logged_in():
     def log_in(user):
         client = Client()
         client.force_login(user, "django.contrib.auth.backends.ModelBackend")
+        session = client.session
+        session.set_expiry(timedelta(days=14))  # Tests move the clock past a session's usual end.
+        session.save()
         return client
 
     return log_in

@@ -37,6 +37,10 @@ class AdminSite(admin.AdminSite):
         """There is one login page."""
         return redirect_to_login(request.GET.get("next") or reverse("admin:index"))
 
+    def password_change(self, request: HttpRequest, extra_context: Any = None) -> Any:
+        """And one page that changes a password."""
+        return redirect("password")
+
     def logout(self, request: HttpRequest, extra_context: Any = None) -> Any:
         return super().logout(request, extra_context) if request.method == "POST" else redirect("home")
 

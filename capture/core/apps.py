@@ -1,4 +1,5 @@
 from django.apps import AppConfig
+from django.contrib.auth.signals import user_logged_in
 from django.db.backends.signals import connection_created
 from django.db.models.signals import post_migrate, pre_migrate
 
@@ -11,6 +12,9 @@ class CoreConfig(AppConfig):
     label = "capture"
 
     def ready(self) -> None:
+        from capture.core.logins import fix_end_of_session
+
+        user_logged_in.connect(fix_end_of_session)
         connection_created.connect(prepare_connection)
         pre_migrate.connect(limits.lift_for_migrations, sender=self)
         post_migrate.connect(limits.restore_after_migrations, sender=self)

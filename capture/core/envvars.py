@@ -72,6 +72,19 @@ def _positive(text: str) -> int:
     return int(text)
 
 
+def on_or_off(text: str) -> bool:
+    if text.lower() not in ("true", "on", "yes", "1", "false", "off", "no", "0"):
+        raise ValueError(f"{text!r} is neither true nor false")
+    return text.lower() in ("true", "on", "yes", "1")
+
+
+def together(**values: object) -> None:
+    """For variables that are of no use without each other."""
+    if any(values.values()) and (missing := [name for name, value in values.items() if not value]):
+        given = next(name for name in values if name not in missing)
+        raise ImproperlyConfigured(f"{given} is set, so set {' and '.join(missing)} too.")
+
+
 def words(text: str) -> list[str]:
     return text.replace(",", " ").split()
 
@@ -92,6 +105,15 @@ def origin(text: str) -> str:
     if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0 or parts.path.strip("/"):
         raise ValueError("give a scheme and a host with no path, such as https://capture.example.com")
     return f"{parts.scheme}://{parts.netloc.lower()}"
+
+
+def issuer(text: str) -> str:
+    """Providers show it with or without a last slash, or as the address of their discovery document."""
+    parts = urlsplit(text)
+    is_local = parts.scheme == "http" and parts.hostname in ("localhost", "127.0.0.1", "::1")
+    if not (parts.scheme == "https" or is_local) or not parts.hostname or parts.port == 0 or set(text) & set("?#@"):
+        raise ValueError("give an https URL with no query, such as https://login.example.com/realms/staff")
+    return text.rstrip("/").removesuffix("/.well-known/openid-configuration")
 
 
 def proxy_url(text: str) -> str:

@@ -50,6 +50,10 @@ ON_ENDPOINT = {"endpoints": ["{endpoint}"]}
 PAGES = [
     ("GET /", ANYONE, 302),
     ("GET /login", ANYONE, 200),
+    ("POST /login/link", ANYONE, 400),
+    # Until single sign-on is set up.
+    ("GET /login/sso", ANYONE, 404),
+    ("GET /login/sso/callback", ANYONE, 404),
     ("POST /logout", ANYONE, 302),
     ("GET /password", LOGGED_IN, 200),
     ("GET /api/docs", LOGGED_IN, 200),
@@ -186,7 +190,7 @@ ADMIN = [
     ("GET /admin/", LOGGED_IN, 200),
     ("GET /admin/login/", ANYONE, 302),
     ("POST /admin/logout/", ANYONE, 302),
-    ("GET /admin/password_change/", LOGGED_IN, 200),
+    ("GET /admin/password_change/", LOGGED_IN, 302),
     ("GET /admin/password_change/done/", LOGGED_IN, 200),
     ("GET /admin/jsi18n/", LOGGED_IN, 200),
     ("GET /admin/deliveries/", LOGGED_IN, 200),

@@ -12,12 +12,13 @@ from django.urls import reverse
 from django.utils import timezone
 from django.utils.html import format_html_join
 
-from capture.core import people
+from capture.core import identities, people
 from capture.core.actors import Actor, actor_of
 from capture.core.admin.base import admin_url, list_link
 from capture.core.admin.filters import ConditionFilter
 from capture.core.admin.forms import WriteForm
 from capture.core.models import User
+from capture.core.pages.accounts import refuse_password
 from deliveries.admin.roles import GrantsRoles
 
 admin.site.unregister(Group)
@@ -75,7 +76,8 @@ class UserAdmin(GrantsRoles, auth_admin.UserAdmin[User]):
 
     def get_fieldsets(self, request: HttpRequest, obj: User | None = None) -> Any:
         own = self.service_account_fieldsets if obj and obj.is_service_account else super().get_fieldsets(request, obj)
-        return [*own, *self.role_fieldsets(request, obj)]
+        sign_on = [("Single sign-on", {"fields": ["known_as", "claimed_groups"]})] * hasattr(obj, "identity")
+        return [*own, *sign_on, *self.role_fieldsets(request, obj)]
 
     def has_delete_permission(self, request: HttpRequest, obj: User | None = None) -> bool:
         return request.user.is_superuser and obj != request.user
@@ -92,7 +94,20 @@ class UserAdmin(GrantsRoles, auth_admin.UserAdmin[User]):
             for name in ("is_active", "is_superuser", "is_service_account"):
                 form.base_fields[name].disabled = True
                 form.base_fields[name].help_text = "Only another operator can change this for you."
+        if obj and settings.CAPTURE_OIDC_OPERATOR_GROUP and identities.follows_provider(obj):
+            form.base_fields["is_superuser"].disabled = True
+            form.base_fields["is_superuser"].help_text = "Set at each login, from the groups that the provider names."
         return form
+
+    def get_readonly_fields(self, request: HttpRequest, obj: User | None = None) -> Any:
+        """The next login would undo a change to the groups."""
+        kept_in_step = ["groups"] if obj and identities.follows_provider(obj) else []
+        return [*super().get_readonly_fields(request, obj), "known_as", "claimed_groups", *kept_in_step]
+
+    def user_change_password(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
+        if not settings.CAPTURE_PASSWORD_LOGIN:
+            return refuse_password(request)
+        return super().user_change_password(request, *args, **kwargs)
 
     def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
         wording = {
@@ -125,6 +140,14 @@ class UserAdmin(GrantsRoles, auth_admin.UserAdmin[User]):
         held = [(admin_url(key), key) for key in user.api_keys.filter(revoked_at=None).order_by("name")]
         adding = (reverse("admin:capture_apikey_add", query={"user": user.pk}), "Add a key")
         return format_html_join(" · ", '<a href="{}">{}</a>', [*held, adding])
+
+    @admin.display
+    def known_as(self, user: User) -> str:
+        return str(user.identity)
+
+    @admin.display(description="Provider's groups")
+    def claimed_groups(self, user: User) -> str:
+        return ", ".join(user.identity.claimed_groups) or "It named none at the last login."
 
     @admin.action(description="End lock-out", permissions=["change"])
     def unlock_user(self, request: HttpRequest, queryset: QuerySet[User]) -> None:

@@ -2,6 +2,7 @@ from capture.core.models.answers import FirstAnswer
 from capture.core.models.audit import AuditEntry, AuditSubject
 from capture.core.models.customers import CustomerUsage, PortalLink
 from capture.core.models.declared import Declarable
+from capture.core.models.identities import Identity
 from capture.core.models.keyring import Keyring, keyed_digest
 from capture.core.models.keys import ApiKey, Scope
 from capture.core.models.portals import Portal
@@ -27,6 +28,7 @@ __all__ = [
     "Environment",
     "FirstAnswer",
     "HasSecret",
+    "Identity",
     "Keyring",
     "Plan",
     "Portal",

@@ -1,5 +1,6 @@
 import secrets
 
+from django.conf import settings
 from django.contrib.auth.models import AbstractUser
 from django.db import models
 
@@ -12,6 +13,16 @@ class User(AbstractUser):
     def check_password(self, raw_password: str | None) -> bool:
         return super().check_password(raw_password) and not self.is_service_account
 
+    @property
+    def may_log_in(self) -> bool:
+        return self.is_active and not self.is_service_account
+
+    @property
+    def logs_in_by_password(self) -> bool:
+        return settings.CAPTURE_PASSWORD_LOGIN and self.has_usable_password()
+
     def get_session_auth_hash(self) -> str:
-        """Django compares this on every request, so no way of logging in gives a service account a session."""
-        return secrets.token_hex() if self.is_service_account else super().get_session_auth_hash()
+        """A session ends when this changes, so a service account has none, and none outlives the rules of its start."""
+        if self.is_service_account:
+            return secrets.token_hex()
+        return f"{super().get_session_auth_hash()}:{settings.SESSION_COOKIE_AGE}:{settings.CAPTURE_PASSWORD_LOGIN}"
