@@ -5,7 +5,7 @@ from django.db import migrations, models
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("capture", "0004_customers"),
+        ("capture", "0005_portals"),
     ]
 
     operations = [
