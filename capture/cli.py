@@ -11,8 +11,8 @@ from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 from django.core.management import execute_from_command_line, get_commands, load_command_class
 
+from capture.core import envvars, logs
 from capture.core.db.connecting import OUTAGES, describe_outage
-from capture.core.envvars import temporary_folder
 
 EVERYDAY_COMMANDS = ("run", "demo", "setup", "web", "worker", "createkey", "send", "backup")
 
@@ -29,9 +29,12 @@ def main() -> None:
     if command == ["demo"]:
         os.environ["DJANGO_SETTINGS_MODULE"] = "capture.console.demo.settings"
     elif command == ["send"]:  # A client of the API, whose user may have no home to keep a data folder in.
-        os.environ["CAPTURE_DATA_DIR"] = temporary_folder("capture-send-")
+        os.environ["CAPTURE_DATA_DIR"] = envvars.temporary_folder("capture-send-")
     _pass_bind_to_settings()
     try:
+        if command in (["run"], ["web"], ["worker"]) and not {"-h", "--help"} & set(sys.argv):
+            # Ahead of the settings, so that the refusal of one is in the log's format too.
+            logs.take_over_output(envvars.read("CAPTURE_LOG_FORMAT", "plain", logs.format_named))
         settings.INSTALLED_APPS  # noqa: B018  Django would hide a bad setting behind "Unknown command".
         if command in ([], ["-h"], ["--help"]):
             print(_overview())

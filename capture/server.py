@@ -1,5 +1,6 @@
 """The web server: gunicorn, on a socket that is opened first so that a port in use is a plain error."""
 
+import logging
 import os
 import socket
 import sys
@@ -59,7 +60,8 @@ class WebServer(BaseApplication):
             "limit_request_line": LONGEST_REQUEST_LINE,
             "preload_app": True,
             "graceful_timeout": GRACE_SECONDS,
-            "loglevel": "warning",
+            "loglevel": logging.getLevelName(logging.root.level),
+            "errorlog": None,  # Its own handler would repeat each entry in another format.
             "control_socket_disable": True,
         }
         for name, value in options.items():

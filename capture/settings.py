@@ -1,5 +1,6 @@
 """Every `CAPTURE_…` setting is read from the environment variable of the same name. See docs/settings.md."""
 
+import logging
 import secrets
 from contextlib import suppress
 from datetime import timedelta
@@ -14,6 +15,7 @@ from csp.constants import NONE, SELF
 from django.core.exceptions import ImproperlyConfigured
 
 from capture.core import envvars as env
+from capture.core import logs
 from capture.core.db import wal
 
 django_stubs_ext.monkeypatch()
@@ -190,6 +192,7 @@ INSTALLED_APPS = [
     "rest_framework",
 ]
 MIDDLEWARE = [
+    "capture.core.request_log.log_requests",
     "capture.core.middleware.health_check",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
@@ -276,17 +279,26 @@ CONTENT_SECURITY_POLICY = {
     },
 }
 
+# The log
+
+CAPTURE_LOG_FORMAT = env.read("CAPTURE_LOG_FORMAT", "plain", logs.format_named)
+CAPTURE_LOG_LEVEL = env.read("CAPTURE_LOG_LEVEL", logging.WARNING, logs.level_named)
+# Below warnings, libraries log URLs, SQL and whole mails.
+_library_level = max(CAPTURE_LOG_LEVEL, logging.WARNING)
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "{asctime} {levelname} {name}: {message}", "style": "{"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
-    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    "filters": {"request": {"()": "capture.core.request_log.NameTheRequest"}},
+    "handlers": {"stderr": {"()": logs.Handler, "log_format": CAPTURE_LOG_FORMAT, "filters": ["request"]}},
+    "root": {"handlers": ["stderr"], "level": _library_level},
     "loggers": {
-        "django": {"handlers": [], "level": "WARNING"},
-        "django.request": {"level": "ERROR"},
         # Authlib's debug lines hold a login's PKCE verifier.
-        "authlib": {"level": "WARNING"},
+        "authlib": {"level": _library_level},
+        **{name: {"level": CAPTURE_LOG_LEVEL} for name in ("capture", "deliveries", "failures", "messages_app")},
+        "django": {"handlers": [], "level": _library_level},
+        "django.request": {"level": max(CAPTURE_LOG_LEVEL, logging.ERROR)},
+        # gunicorn keeps its entries from the root.
+        "gunicorn.error": {"handlers": ["stderr"], "propagate": False},
         # urllib3's warnings quote URLs and replies.
         "urllib3": {"level": "CRITICAL"},
     },

@@ -14,6 +14,7 @@ from django.utils import timezone
 from django_q.tasks import async_task
 
 from capture.core.tasks import TASK_SECONDS
+from failures import durations
 from failures.models import Tally, TallyMark
 from failures.tally_sources import SOURCES, Change
 
@@ -65,6 +66,8 @@ def _count_a_batch(settling: timedelta) -> bool:
             mark.settled, mark.newest, mark.looked_at = mark.newest, str(newest or mark.newest), now
         rows = source.read(BATCH, pk__gt=mark.counted, pk__lte=mark.settled)
         _add(source.changes(rows), hours)
+        if mark.table == "attempts":
+            totals = durations.totals_of(rows)
         mark.counted = str(rows[-1][0]) if len(rows) == BATCH else mark.settled
 
     with transaction.atomic():
@@ -74,6 +77,7 @@ def _count_a_batch(settling: timedelta) -> bool:
         TallyMark.objects.bulk_update(marks, ["counted", "settled", "newest", "looked_at"])
         for grain in Tally.Grain:
             _store(grain, _coarsened(hours, grain, now - KEPT[grain]))
+        durations.add(totals)
     return before != [mark.counted for mark in marks]
 
 

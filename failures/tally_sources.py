@@ -61,14 +61,21 @@ def _of_deliveries(rows: Sequence[Any]) -> Iterator[Change]:
     return ((row, row[3], "accepted", 1) for row in rows if row[4] != Screening.DROPPED)
 
 
+def durations_of(attempt: Any) -> Iterator[tuple[str, float]]:
+    """Each series that it belongs to, with its milliseconds there."""
+    at, succeeded, duration_ms, due_at = attempt[3:]
+    if duration_ms is not None:
+        yield ATTEMPT, duration_ms
+    if succeeded:
+        yield DELIVERY, max((at - due_at).total_seconds(), 0) * 1000 + (duration_ms or 0)
+
+
 def _of_attempts(rows: Sequence[Any]) -> Iterator[Change]:
     for row in rows:
-        at, succeeded, duration_ms, due_at = row[3:]
-        if duration_ms is not None:
-            yield row, at, bin_of(ATTEMPT, duration_ms), 1
+        at, succeeded = row[3:5]
+        yield from ((row, at, bin_of(*duration), 1) for duration in durations_of(row))
         if succeeded:
             yield row, at, DELIVERED, 1
-            yield row, at, bin_of(DELIVERY, (at - due_at).total_seconds() * 1000 + (duration_ms or 0)), 1
 
 
 def _each_as(name: str) -> Callable[[Sequence[Any]], Iterator[Change]]:

@@ -9,8 +9,9 @@ from django.utils import timezone
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema
 from prometheus_client import generate_latest
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
+from prometheus_client.utils import floatToGoString
 from rest_framework.negotiation import DefaultContentNegotiation
 from rest_framework.request import Request
 
@@ -18,6 +19,8 @@ from capture.console.health import SiteHealth
 from capture.core.api.views import IsOperator, KeyedView
 from capture.core.models import Scope
 from deliveries.models import FailureKind, Lane
+from failures import durations
+from failures.tally_sources import ATTEMPT, DELIVERY
 
 QUEUE_CAP = 1_000_000
 
@@ -45,6 +48,16 @@ class SiteCollector(Collector):
         yield backlog
         failing = health.failing_endpoint_count()
         yield GaugeMetricFamily("capture_failing_endpoints", "Unpaused endpoints with a failing channel.", failing)
+        yield _histogram("capture_attempt_duration_seconds", "How long attempts took.", ATTEMPT)
+        yield _histogram("capture_time_to_delivery_seconds", "From when a delivery was due until it arrived.", DELIVERY)
+
+
+def _histogram(name: str, meaning: str, series: str) -> Metric:
+    family = HistogramMetricFamily(name, meaning, labels=["project", "kind"])
+    for each in durations.histograms(series):
+        buckets = [(floatToGoString(bound), count) for bound, count in each.buckets]
+        family.add_metric([each.project, each.kind], buckets, each.seconds)
+    return family
 
 
 class AnyAccept(DefaultContentNegotiation):

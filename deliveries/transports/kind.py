@@ -201,6 +201,8 @@ class SendRequest:
     recipient_digest: str = ""
     # Empty unless the channel lets its recipients unsubscribe.
     unsubscribe_url: str = ""
+    # The one that the message was published with, if any.
+    traceparent: str = ""
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ import traceback
 from django import db
 
 from capture.core.db.encryption import EncryptionKeyError
+from capture.core.logs import TRACEBACK
 from deliveries.models import Delivery
 
 logger = logging.getLogger(__name__)
@@ -22,4 +23,4 @@ def is_own_fault(error: Exception) -> bool:
 def log_fault(delivery: Delivery, error: Exception) -> None:
     """Without the exception's text, which may hold a URL, an address or a reply."""
     place = "".join(traceback.format_tb(error.__traceback__))
-    logger.error("%s raised %s:\n%s", delivery.pk, type(error).__name__, place)
+    logger.error("%s raised %s.\n%s\n%s", delivery.pk, type(error).__name__, TRACEBACK, place)

@@ -58,6 +58,7 @@ _WITHOUT_PAYLOAD = Delivery.objects.only(
     revision=Subquery(Endpoint.objects.filter(pk=OuterRef("endpoint")).values("revision")),
     event_type=F("message__event_type"),
     customer_id=F("message__customer_id"),
+    traceparent=F("message__traceparent"),
 )
 _WITH_PAYLOAD = _WITHOUT_PAYLOAD.annotate(payload=F("message__payload"))
 
@@ -108,7 +109,17 @@ class Loader:
             row.endpoint, row.payload_bytes = row.channel.endpoint, each.payload_bytes
             (address, name), files = recipients.get(row.pk, ("", "")), self._files.files_of(row)
             config, dated = row.channel.config_for(row.event_type), row.send_at or row.created_at
-            request = SendRequest(row.pk, self._event(row), config, address, dated, row.expires_at, name, files)
+            request = SendRequest(
+                row.pk,
+                self._event(row),
+                config,
+                address,
+                dated,
+                row.expires_at,
+                name,
+                files,
+                traceparent=row.traceparent,
+            )
             if row.recipient_digest:
                 row.suppression = suppressed.get(row.pk, "")
                 link = opt_outs.link_for(row.channel, row.recipient_digest)

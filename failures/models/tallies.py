@@ -1,5 +1,6 @@
 from django.db import models
 
+from capture.core.models import Project
 from deliveries.models import Endpoint
 
 
@@ -23,6 +24,22 @@ class Tally(models.Model):
 
     def __str__(self) -> str:
         return f"{self.endpoint_id}, {self.grain} from {self.start}"
+
+
+class DurationTotal(models.Model):
+    """All the durations of one series that a project's channels of one kind have ever had, for Prometheus."""
+
+    project = models.ForeignKey(Project, models.CASCADE, related_name="+", db_index=False)
+    kind = models.CharField(max_length=40)
+    series = models.CharField(max_length=1)
+    # A count by each bucket's upper bound, and the sum as "milliseconds".
+    counts = models.JSONField(default=dict)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["project", "kind", "series"], name="one_duration_total_each")]
+
+    def __str__(self) -> str:
+        return f"{self.kind} durations of project {self.project_id}"
 
 
 class TallyMark(models.Model):

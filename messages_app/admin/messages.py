@@ -83,6 +83,7 @@ class MessageAdmin(VisibleAdmin[Message], HistoryAdmin[Message]):
     def get_fields(self, request: HttpRequest, obj: Message | None = None) -> list[Any]:
         what = ["id", "environment", "event_type", "outcome", "customer_id", "session_id", "tagged", "idempotency_key"]
         origin = ["publisher", "source_kind", "source" if request.user.is_superuser else "source_id", "source_ip"]
+        origin.append("traceparent")
         times = ["created_at", "send_at", "cancelled_at", "expires_at"]
         return [*what, "supersedes_key", *origin, *times, "named", "attached", "payload_start"]
 

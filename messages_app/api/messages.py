@@ -19,6 +19,7 @@ from capture.core.api.views import KeyedView
 from capture.core.models import Scope
 from deliveries.models import Delivery
 from deliveries.queue.filters import named_endpoints
+from deliveries.transports.tracing import read_traceparent
 from messages_app import actions, addressing, attachments, publishing
 from messages_app.api import receipts
 from messages_app.api.parsers import BatchParser, MessageParser
@@ -141,11 +142,12 @@ class MessageViewSet(KeyedView, mixins.ListModelMixin, viewsets.GenericViewSet[M
     def _publish(self, items: list[dict[str, Any]]) -> list[publishing.Accepted]:
         assert self.actor.key
         source_ip, key_name = self.actor.ip, self.actor.key.name
+        traceparent = read_traceparent(self.request.META.get("HTTP_TRACEPARENT", ""))
         messages, named = [], [item.pop("to", None) or () for item in items]
         for item in items:
             tags, files = item.pop("tags", None), item.pop("attachments", None) or ()
             message = Message(**item | {"publisher": item.get("publisher") or key_name, "source_ip": source_ip})
-            message.new_tags = tags or ()
+            message.new_tags, message.traceparent = tags or (), traceparent
             attachments.attach(message, [(f["filename"], f.get("content_type", ""), f["content"]) for f in files])
             messages.append(message)
         if any(named):

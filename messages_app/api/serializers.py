@@ -150,6 +150,7 @@ class MessageSerializer(serializers.ModelSerializer[Message]):
     session_id = OptionalNameField()
     supersedes_key = OptionalNameField()
     idempotency_key = OptionalNameField()
+    traceparent = OptionalNameField()
     tags = serializers.ListField(child=serializers.CharField(), source="tag_texts")
 
     class Meta:
@@ -167,6 +168,7 @@ class MessageSerializer(serializers.ModelSerializer[Message]):
             "source_kind",
             "source_ip",
             "source",
+            "traceparent",
             "is_test",
             "sensitive",
             "person_erased",

@@ -73,6 +73,7 @@ class Message(models.Model):
     source_kind = models.CharField(max_length=20, choices=SourceKind, default=SourceKind.API)
     source_ip = models.GenericIPAddressField("source IP", null=True, blank=True)
     source = models.ForeignKey(Source, models.PROTECT, null=True, blank=True, related_name="messages", db_index=False)
+    traceparent = models.CharField(max_length=55, blank=True)
     is_test = models.BooleanField("test", default=False)
     is_routed = models.BooleanField("matched an endpoint", default=False)
     send_at = models.DateTimeField("scheduled for", null=True, blank=True)

@@ -10,6 +10,7 @@ from rest_framework import status
 from capture.core.db.locks import LockSpace, lock_names
 from capture.core.validators import validate_name
 from deliveries.models.event_types import validate_publishable
+from deliveries.transports.tracing import read_traceparent
 from messages_app import publishing
 from messages_app.models import Message, MessageStatus, RepeatKey, Source, SourceRequest
 from messages_app.sources.inbound import Inbound, Repeats, Translation
@@ -26,7 +27,8 @@ def receive(source: Source, request: Inbound, ip: str | None) -> str:
         if message_id := digest and _repeated(source, digest, request, adapter.REPEATS):
             reason = "A repeat, so nothing new was stored."
         else:
-            accepted = _publish(source, adapter.translate(request), ip)
+            traceparent = read_traceparent(request.headers.get("traceparent", ""))
+            accepted = _publish(source, adapter.translate(request), ip, traceparent)
             message_id = accepted.id
             reason = "Stored, but no endpoint matches." if accepted.status == MessageStatus.NO_ENDPOINT else "Stored."
             if digest:
@@ -51,7 +53,7 @@ def _repeated(source: Source, digest: str, request: Inbound, repeats: Repeats | 
     return last[0] if last and repeats.gist(last[1]) == repeats.gist(request.payload.text) else None
 
 
-def _publish(source: Source, translation: Translation, ip: str | None) -> publishing.Accepted:
+def _publish(source: Source, translation: Translation, ip: str | None, traceparent: str) -> publishing.Accepted:
     event_type = translation.event_type or source.default_event_type
     try:
         if not event_type:
@@ -68,6 +70,7 @@ def _publish(source: Source, translation: Translation, ip: str | None) -> publis
         source=source,
         source_kind=source.kind,
         source_ip=ip,
+        traceparent=traceparent,
     )
     [accepted] = publishing.publish(source.environment_id, [message])
     return accepted

@@ -35,7 +35,9 @@ class Command(BaseCommand):
             stop = StopRequest()
             password = installation.set_up()
             self.stdout.write(f"Capture is at {public_link()} (Ctrl-C stops it)")
-            if password:
+            if password and settings.CAPTURE_LOG_FORMAT == "json":  # Such a log is collected, so it gets no secret.
+                self.stdout.write(f"To log in, first run `capture changepassword {installation.OPERATOR}`.")
+            elif password:
                 self._welcome(password)
             self.stdout.flush()
             web = ProcessGroup(lambda: server.WebServer(listener).run(), server.GRACE_SECONDS + 5)

@@ -15,7 +15,7 @@ from deliveries.models import Attempt, CalledOff, Delivery, FailureKind, Screeni
 from deliveries.queue import schedule
 from deliveries.queue.signals import failed_changed
 from deliveries.queue.suppressing import suppress
-from deliveries.queue.transitions import calling_off, rows, sessions
+from deliveries.queue.transitions import attempts, calling_off, rows, sessions
 from deliveries.queue.transitions.receipts import apply_early_receipts
 from deliveries.queue.transitions.removal import NO_CONNECTION, removed_destinations, without_connection
 from deliveries.queue.transitions.rows import BATCH
@@ -93,7 +93,7 @@ def recover_abandoned(dead_holders: Collection[int] = (), expired_among: Collect
     with transaction.atomic():
         locked = abandoned.select_for_update(of=["self"], no_key=True, skip_locked=True).select_related("channel")
         deliveries = list(locked[:BATCH])
-        attempts = [
+        abandoned_attempts = [
             Attempt(
                 delivery=delivery,
                 at=delivery.updated_at,
@@ -102,8 +102,8 @@ def recover_abandoned(dead_holders: Collection[int] = (), expired_among: Collect
             )
             for delivery in deliveries
         ]
-        bulk.insert(attempts)
-        for attempt in attempts:
+        attempts.store(list(zip(deliveries, abandoned_attempts, strict=True)))
+        for attempt in abandoned_attempts:
             # Due since it first was, so that it does not wait behind the whole backlog a second time.
             changes = {"next_attempt_at": Coalesce("send_at", "created_at"), "attempt_count": F("attempt_count") + 1}
             rows.move([attempt.delivery_id], Status.PENDING, reason=attempt.reason, **changes)
@@ -136,7 +136,7 @@ def finish(reports: Sequence[Report]) -> list[Report]:
             passed.append(delivery)
 
     bulk.update(Delivery, records)
-    bulk.insert([_attempt(report) for report in reports if report.outcome.is_an_attempt])
+    attempts.store([(report.delivery, _attempt(report)) for report in reports if report.outcome.is_an_attempt])
     sessions.leave(leaving)
     if failures:
         failed_changed.send(Delivery, failures=failures)

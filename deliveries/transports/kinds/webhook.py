@@ -10,7 +10,7 @@ from django.utils import timezone
 from requests.structures import CaseInsensitiveDict
 from standardwebhooks import Webhook
 
-from deliveries.transports import transformations
+from deliveries.transports import tracing, transformations
 from deliveries.transports.kind import ChannelConfig, Kind, SendRequest
 from deliveries.transports.outcomes import Outcome
 from deliveries.transports.own_url import OWN_URL
@@ -36,6 +36,8 @@ def send(request: SendRequest) -> Outcome:
         "capture-event-type": quote(request.event.event_type, safe=_LEFT_AS_IS),
         "capture-message-id": request.event.message_id,
     }
+    if request.traceparent and "traceparent" not in map(str.lower, request.channel.settings["headers"]):
+        headers["traceparent"] = tracing.with_new_parent(request.traceparent)
     return post_json(request, body, headers=headers)
 
 

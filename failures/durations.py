@@ -1,0 +1,62 @@
+"""Prometheus's histograms. The tally task adds each attempt once, and nothing is ever taken out."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from deliveries.models import Endpoint
+from failures.models import DurationTotal
+from failures.tally_sources import ATTEMPT, DELIVERY, durations_of
+
+# The buckets' upper bounds, in seconds.
+BOUNDS = {
+    ATTEMPT: (0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, float("inf")),
+    DELIVERY: (0.1, 0.25, 0.5, 1, 2.5, 10, 30, 60, 300, 900, 3600, 6 * 3600, 24 * 3600, float("inf")),
+}
+_SUM = "milliseconds"
+
+# By project, kind and series.
+Totals = dict[tuple[int, str, str], Counter[str]]
+
+
+@dataclass(frozen=True)
+class Histogram:
+    project: str
+    kind: str
+    # Each bound, with how many took no longer.
+    buckets: list[tuple[float, int]]
+    seconds: float
+
+
+def totals_of(attempts: Sequence[Any]) -> Totals:
+    endpoints = Endpoint.objects.filter(pk__in={row[1] for row in attempts})
+    projects = dict(endpoints.values_list("pk", "environment__project"))
+    totals: Totals = defaultdict(Counter)
+    for row in attempts:
+        for series, milliseconds in durations_of(row):
+            counts = totals[projects[row[1]], row[2], series]
+            counts[str(next(bound for bound in BOUNDS[series] if milliseconds / 1000 <= bound))] += 1
+            counts[_SUM] += round(milliseconds)
+    return totals
+
+
+def add(totals: Totals) -> None:
+    """In the transaction that moves the tallies' marks, whose lock keeps other workers out."""
+    for stored in DurationTotal.objects.filter(project__in={project for project, _, _ in totals}):
+        if (key := (stored.project_id, stored.kind, stored.series)) in totals:
+            totals[key].update(stored.counts)
+    DurationTotal.objects.bulk_create(
+        [DurationTotal(project_id=key[0], kind=key[1], series=key[2], counts=c) for key, c in totals.items()],
+        update_conflicts=True,
+        unique_fields=["project", "kind", "series"],
+        update_fields=["counts"],
+    )
+
+
+def histograms(series: str) -> Iterator[Histogram]:
+    rows = DurationTotal.objects.filter(series=series).order_by("project", "kind")
+    for project, kind, counts in rows.values_list("project__slug", "kind", "counts"):
+        seconds = counts.pop(_SUM) / 1000
+        buckets = [(bound, sum(n for top, n in counts.items() if float(top) <= bound)) for bound in BOUNDS[series]]
+        yield Histogram(project, kind, buckets, seconds)
