@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import trustme
 from django.db import connection
-from django.test.utils import CaptureQueriesContext
 
 from capture.core.models import Environment
 from deliveries.models import Channel, Endpoint
@@ -61,10 +60,11 @@ def with_channels(*channels, **fields):
 
 
 def writes_of(request):
-    with CaptureQueriesContext(connection) as queries:
+    statements = []
+    with connection.execute_wrapper(lambda execute, sql, *rest: statements.append(sql) or execute(sql, *rest)):
         request()
-    assert queries.captured_queries
-    return [each["sql"] for each in queries if each["sql"].startswith(("INSERT", "UPDATE", "DELETE"))]
+    assert statements
+    return [sql for sql in statements if sql.lstrip().startswith(("INSERT", "UPDATE", "DELETE"))]
 
 
 @pytest.fixture
