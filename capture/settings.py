@@ -122,6 +122,7 @@ CAPTURE_MAX_MANUAL_RETRIES = env.count("CAPTURE_MAX_MANUAL_RETRIES", 10)
 CAPTURE_CUSTOMER_ENDPOINTS = env.count("CAPTURE_CUSTOMER_ENDPOINTS", 20)
 CAPTURE_CUSTOMER_TEST_SENDS = env.count("CAPTURE_CUSTOMER_TEST_SENDS", 100)
 CAPTURE_CUSTOMER_RETRIES = env.count("CAPTURE_CUSTOMER_RETRIES", 10_000)
+CAPTURE_DISABLE_AFTER_DAYS = env.count("CAPTURE_DISABLE_AFTER_DAYS", 5)
 CAPTURE_PAGE_SIZE = env.count("CAPTURE_PAGE_SIZE", 50)
 CAPTURE_MAX_PAGE_SIZE = env.count("CAPTURE_MAX_PAGE_SIZE", 500)
 CAPTURE_AUDIT_RETENTION_DAYS = env.count("CAPTURE_AUDIT_RETENTION_DAYS", 365)
@@ -163,7 +164,12 @@ SCHEDULED_TASKS = {
 if _database is _SQLITE:
     SCHEDULED_TASKS["capture.core.db.wal.erase_log"] = 1
 # The supervisor calls these every two seconds. They look for work that cannot wait, and leave any long work to a task.
-WORKER_WATCHES = ["failures.jobs.resume_stalled", "messages_app.summaries.watch", "messages_app.sensitive.watch"]
+WORKER_WATCHES = [
+    "failures.disabling.watch",
+    "failures.jobs.resume_stalled",
+    "messages_app.summaries.watch",
+    "messages_app.sensitive.watch",
+]
 
 # Django
 

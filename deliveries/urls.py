@@ -23,6 +23,6 @@ urlpatterns = [
     path("endpoints/<pk>", EndpointPage.as_view(), name="endpoint"),
     *(
         path(f"endpoints/<pk>/{action}", EndpointAction.as_view(), {"action": action}, name=action)
-        for action in ("pause", "resume", "send-waiting")
+        for action in ("pause", "resume", "enable", "send-waiting")
     ),
 ]

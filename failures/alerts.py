@@ -78,6 +78,8 @@ def _newly_failing() -> QuerySet[Lane]:
         last_failure_at__gte=F("failing_since") + FAILING_AFTER,
         channel__deleted_at=None,
         channel__failing_episode=None,
+        # Those are their customers' to repair, and the team hears of one when it is disabled.
+        channel__endpoint__made_by_customer=False,
     )
 
 
@@ -124,7 +126,7 @@ def _publish_about(episode: FailingEpisode, event: str, verb: str, text: str, pa
         **more,
     }
     # As a session, so that the recovery cannot overtake an alert that is being retried.
-    _publish(endpoint.environment_id, f"endpoint.{event}", payload, session_id=str(episode))
+    publish_own(endpoint.environment_id, f"endpoint.{event}", payload, session_id=str(episode))
 
 
 def _newly_suppressed() -> Any:
@@ -152,7 +154,7 @@ def _announce_suppressed(channel_id: str) -> None:
         "channel": channel.pk,
         "count": count,
     }
-    _publish(endpoint.environment_id, "member.suppressed", payload)
+    publish_own(endpoint.environment_id, "member.suppressed", payload)
 
 
 def _announce_quota(project: Project, used: int, limit: int) -> None:
@@ -167,7 +169,7 @@ def _announce_quota(project: Project, used: int, limit: int) -> None:
         "limit": limit,
     }
     for environment in project.environments.all():
-        _publish(environment.pk, "quota.near", payload | {"environment": environment.name})
+        publish_own(environment.pk, "quota.near", payload | {"environment": environment.name})
 
 
 def _expiring_keys() -> QuerySet[ApiKey]:
@@ -197,14 +199,17 @@ def _announce_expiry(key: ApiKey) -> None:
         "scope": key.scope,
         "expires_at": key.expires_at,
     }
-    _publish(key.environment_id, "key.expiring", payload)
+    publish_own(key.environment_id, "key.expiring", payload)
 
 
-def _publish(environment_id: int, event: str, payload: dict[str, Any], session_id: str = "") -> None:
+def publish_own(
+    environment_id: int, event: str, payload: dict[str, Any], *, session_id: str = "", customer_id: str = ""
+) -> None:
     message = Message(
         event_type=RESERVED_PREFIX + event,
         payload=msgspec.json.encode(payload).decode(),
         session_id=session_id,
+        customer_id=customer_id,
         publisher="Capture",
         source_kind=SourceKind.ALERTING,
     )

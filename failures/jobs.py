@@ -1,4 +1,4 @@
-"""Carrying out bulk resubmits and skips. A job's row holds its progress, so any worker can go on after a crash.
+"""Carrying out jobs. A job's row holds its progress, so any worker can go on after a crash.
 
 A resubmit puts its failures back in the queue at once, under a `Pace` that the drains keep to. It is done when each
 has been tried and its rate holds nothing back, and until then Cancel takes the untried ones back.
@@ -24,16 +24,17 @@ from capture.core.tasks import TASK_SECONDS
 from deliveries.models import WAITING, Attempt, CalledOff, Delivery, Pace, Status, suppressions
 from deliveries.models.deliveries import meant_for
 from deliveries.queue import transitions
-from deliveries.queue.transitions import Refusal, removal, waiting
-from failures import erasing
+from deliveries.queue.transitions import Refusal, removal, throttled, waiting
+from failures import backfilling, erasing
 from failures.filters import Events, FailureFilter
 from failures.models import FailureEvent, Job
+from failures.models.jobs import FORBIDDEN
 
 BATCH = 250
 STALL = timedelta(seconds=5)
-FORBIDDEN = "forbidden"
 RETRYING = "retrying"
 REFUSAL_LABELS = dict(Refusal.choices) | {
+    **backfilling.REFUSAL_LABELS,
     FORBIDDEN: "Whoever started the job no longer has the role for it.",
     # As jobs of format 1 counted it.
     "destination_deleted": "Its endpoint, channel or connection was deleted.",
@@ -53,6 +54,7 @@ _LAPSES = {
     CalledOff.CANCELLED.label: Refusal.CANCELLED.value,
     CalledOff.ERASED.label: Refusal.PERSON_ERASED.value,
     waiting.DROPPED: "dropped",
+    throttled.THROTTLED: "throttled",
 }
 
 
@@ -128,7 +130,8 @@ def step(job_id: str, run: int) -> bool:
 
 def _repair(job: Job) -> bool:
     creator = job.actor
-    has_more = _take_back(job, creator) or (job.status != Job.Status.CANCELLED and _handle(job, creator))
+    take_back, handle = (backfilling.take_back, backfilling.handle) if job.is_backfill else (_take_back, _handle)
+    has_more = take_back(job, creator) or (job.status != Job.Status.CANCELLED and handle(job, creator))
     if not has_more:
         _review(job)
     return has_more
@@ -213,22 +216,27 @@ def _take_back(job: Job, creator: Actor) -> bool:
 
 
 def _count_sends(job: Job) -> None:
-    job.unsent = _untried(job).filter(_resubmitted_by(job), status__in=WAITING).count()
-    tried = Attempt.objects.filter(delivery=OuterRef("delivery"), at__gt=OuterRef("resolved_at"))
-    cancelled = job.events.filter(~Exists(tried), delivery__status=Status.CANCELLED, delivery__delays_used=0)
+    job.unsent, never_sent = backfilling.untried(job) if job.is_backfill else _untried_resubmits(job)
     found, before = Counter[str](), Counter[str](job.refused)
-    for reason, count in cancelled.values_list("delivery__reason").annotate(count=Count("*")):
+    for reason, count in never_sent.items():
         found[LAPSED + _LAPSES.get(reason, "cancelled")] += count
     job.refused = before | found
     job.done -= (found - before).total()
 
 
+def _untried_resubmits(job: Job) -> tuple[int, dict[str, int]]:
+    """How many still wait, and how many were cancelled instead, by reason."""
+    unsent = _untried(job).filter(_resubmitted_by(job), status__in=WAITING).count()
+    tried = Attempt.objects.filter(delivery=OuterRef("delivery"), at__gt=OuterRef("resolved_at"))
+    cancelled = job.events.filter(~Exists(tried), delivery__status=Status.CANCELLED, delivery__delays_used=0)
+    return unsent, dict(cancelled.values_list("delivery__reason").annotate(count=Count("*")))
+
+
 def _review(job: Job) -> None:
-    is_resubmit = job.action == Job.Action.RESUBMIT
     # A rate also holds back automatic retries, and what the failures had blocked.
     left = Delivery.objects.at_pace(job.pk) if job.rate_per_second else _untried(job)
     is_sending = job.status != Job.Status.CANCELLED and left.exclude(status=Status.DEFERRED).exists()
-    if is_resubmit:
+    if job.action != Job.Action.SKIP:
         _count_sends(job)
     if is_sending:
         return
@@ -242,15 +250,17 @@ def _review(job: Job) -> None:
 
 def still_blocked(job: Job) -> int:
     """How many of the deliveries that the job's failures had blocked are not through yet."""
-    return Delivery.objects.at_pace(job.pk).exclude(_resubmitted_by(job)).count()
+    return 0 if job.is_backfill else Delivery.objects.at_pace(job.pk).exclude(_resubmitted_by(job)).count()
 
 
 def results(job: Job) -> dict[str, int]:
-    """How the deliveries that the job resubmitted stand now, by status."""
+    """How the deliveries that the job queued stand now, by status."""
+    resubmitted = Delivery.objects.filter(failure_events__job=job)
     # A whole schedule can take a day, and a trial has to show at once that the receiver still fails.
-    has_failed_again = When(delivery__status=Status.PENDING, delivery__delays_used__gt=0, then=Value(RETRYING))
-    events = job.events.annotate(standing=Case(has_failed_again, default="delivery__status"))
-    counts = dict(events.values_list("standing").annotate(count=Count("*")))
+    has_failed_again = When(status=Status.PENDING, delays_used__gt=0, then=Value(RETRYING))
+    queued = backfilling.made_by(job) if job.is_backfill else resubmitted
+    standings = queued.annotate(standing=Case(has_failed_again, default="status"))
+    counts = dict(standings.values_list("standing").annotate(count=Count("*")))
     return {status: counts[status] for status in (*Status.values, RETRYING) if status in counts}
 
 

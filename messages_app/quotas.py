@@ -54,6 +54,14 @@ def count_messages(project_id: int, limit: int | None, count: int) -> None:
     run_prepared(_ADD, [project_id, this_month().isoformat(), random.randrange(_PARTS), count])  # noqa: S311
 
 
+def room_left(project_id: int, limit: int | None) -> int | None:
+    """It stays so until the transaction ends. None without a limit."""
+    if limit is None:
+        return None
+    lock_names(LockSpace.QUOTA, [project_id])
+    return max(limit - used_this_month(project_id), 0)
+
+
 def check_test_send(environment_id: int) -> None:
     """For staff. Each customer has a count of their own."""
     lock_names(LockSpace.QUOTA, [f"tests in {environment_id}"])

@@ -48,7 +48,9 @@ class SiteHealth:
         return FailureEvent.objects.unresolved().filter(self._mine)
 
     def failing(self) -> QuerySet[Channel]:
-        failing = self._channels.filter(deleted_at=None, lane__failing_since__isnull=False)
+        """Leaves out the endpoints that customers made, which are theirs to repair."""
+        staff_made = self._channels.filter(deleted_at=None, endpoint__made_by_customer=False)
+        failing = staff_made.filter(lane__failing_since__isnull=False)
         return failing.select_related("lane", "endpoint__environment__project").order_by("lane__failing_since")
 
     def failing_endpoint_count(self) -> int:

@@ -47,7 +47,7 @@ class SiteCollector(Collector):
             backlog.add_metric([status], unresolved.get(status, 0))
         yield backlog
         failing = health.failing_endpoint_count()
-        yield GaugeMetricFamily("capture_failing_endpoints", "Unpaused endpoints with a failing channel.", failing)
+        yield GaugeMetricFamily("capture_failing_endpoints", "Staff's unpaused endpoints that fail.", failing)
         yield _histogram("capture_attempt_duration_seconds", "How long attempts took.", ATTEMPT)
         yield _histogram("capture_time_to_delivery_seconds", "From when a delivery was due until it arrived.", DELIVERY)
 

@@ -7,10 +7,11 @@ from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.template.loader import render_to_string
 from django.urls import reverse
+from django.utils.html import format_html
 
 from capture.core.actors import Actor, Role, actor_of
 from capture.core.admin.base import list_link
-from capture.core.admin.forms import WriteForm
+from capture.core.admin.forms import WriteForm, replacing, secret_input
 from capture.core.exceptions import Conflict
 from capture.core.models import Environment
 from deliveries.admin.channels import NewChannelInline
@@ -21,6 +22,7 @@ from deliveries.admin.visibility import VisibleAdmin
 from deliveries.endpoints import actions, configuration
 from deliveries.models import Delivery, Endpoint
 from deliveries.models.endpoints import Health
+from deliveries.pages.endpoints import backfill_url
 from deliveries.queue import filters
 
 _WIDE = forms.TextInput(attrs={"class": "vLargeTextField"})
@@ -57,7 +59,18 @@ class EndpointAdmin(GrantsRoles, KeepsHistory[Endpoint], VisibleAdmin[Endpoint])
     list_filter = [StateFilter, "environment"]
     search_fields = ["=id", "=key", "name", "=customer_id"]
     ordering = ["name"]
-    actions = ("send_test", "pause", "resume", "send_waiting", "reveal_secret", "rotate_secret", "end_old_secrets")
+    actions = (
+        "send_test",
+        "pause",
+        "resume",
+        "enable",
+        "send_waiting",
+        "backfill",
+        "reveal_secret",
+        "rotate_secret",
+        "end_old_secrets",
+    )
+    field_aliases = {"secret": "new_secret"}
 
     def get_queryset(self, request: HttpRequest) -> Any:
         endpoints: Any = super().get_queryset(request)
@@ -75,11 +88,21 @@ class EndpointAdmin(GrantsRoles, KeepsHistory[Endpoint], VisibleAdmin[Endpoint])
         channels = "channel_links" if self.has_change_permission(request, obj) else "channel_names"
         about = ["id", *["key"] * bool(obj.key), "state", channels, "history"] if obj else []
         sending = ["retry_delays", "timeout_seconds", "max_in_flight", "rate_per_second", "record_error_detail"]
+        sending += ["new_secret"] * self.has_change_permission(request, obj)
         return [
             (None, {"fields": ["environment", "name", "event_types", "customer_id", *about]}),
             ("Sending", {"fields": sending, "classes": [] if obj else ["collapse"]}),
             *(self.role_fieldsets(request, obj) if obj else ()),
         ]
+
+    def own_fields(self, request: HttpRequest, obj: Endpoint | None) -> dict[str, forms.Field]:
+        fields = super().own_fields(request, obj)
+        when_empty = "Empty keeps it. The old one also signs for 24 hours." if obj else "Empty gives a random one."
+        help_text = f"For a receiver that has a whsec_ secret already. {when_empty}"
+        field = forms.CharField(label="Signing secret", required=False, widget=secret_input(), help_text=help_text)
+        if self.has_change_permission(request, obj):
+            fields["new_secret"] = replacing(obj.secret, field) if obj else field
+        return fields
 
     def get_readonly_fields(self, request: HttpRequest, obj: Endpoint | None = None) -> list[str]:
         return ["environment", "id", "key", "state", "channel_links", "channel_names", "history"] if obj else []
@@ -96,13 +119,21 @@ class EndpointAdmin(GrantsRoles, KeepsHistory[Endpoint], VisibleAdmin[Endpoint])
         role = actor_of(request).role_on(obj)
         if role >= Role.CONTRIBUTOR:
             yield from ("send_test", "resume" if obj.paused else "pause", "send_waiting")
+            yield from ["enable"] * obj.disabled
         if role >= Role.DEVELOPER:
+            yield from ["backfill"] * (not obj.disabled)
             yield from ("reveal_secret", "rotate_secret", *["end_old_secrets"] * bool(obj.old_secrets))
 
     def write_own(self, actor: Actor, obj: Endpoint, changes: dict[str, Any]) -> Endpoint:
         if changes.get("customer_id") == "":
             changes["customer_id"] = None
-        return configuration.save_endpoint(actor, obj, changes)
+        secret = changes.pop("new_secret", "")
+        if obj._state.adding:
+            return configuration.save_endpoint(actor, obj, changes | {"secret": secret or None})
+        endpoint = configuration.save_endpoint(actor, obj, changes)
+        if secret:
+            configuration.rotate_secret(actor, endpoint, secret)
+        return endpoint
 
     def deliveries_to(self, obj: Endpoint) -> QuerySet[Delivery]:
         return obj.deliveries.all()
@@ -155,6 +186,21 @@ class EndpointAdmin(GrantsRoles, KeepsHistory[Endpoint], VisibleAdmin[Endpoint])
         for endpoint in queryset:
             configuration.set_paused(actor_of(request), endpoint, paused=False)
             self.message_user(request, f"{endpoint} is sending again.")
+
+    @admin.action(description="Enable", permissions=["act"])
+    def enable(self, request: HttpRequest, queryset: QuerySet[Endpoint]) -> None:
+        actor_of(request).require(Role.CONTRIBUTOR, queryset, "enable")
+        for endpoint in queryset:
+            configuration.enable(actor_of(request), endpoint)
+            offer = format_html('<a href="{}">Backfill what it missed</a>.', backfill_url(endpoint))
+            may_backfill = endpoint.disabled and actor_of(request).role_on(endpoint) >= Role.DEVELOPER
+            self.message_user(request, format_html("{} is enabled. {}", endpoint, offer if may_backfill else ""))
+
+    @admin.action(description="Backfill", permissions=["develop"])
+    def backfill(self, request: HttpRequest, queryset: QuerySet[Endpoint]) -> HttpResponse | None:
+        actor_of(request).require(Role.DEVELOPER, queryset, "backfill")
+        endpoint = self._only(request, queryset)
+        return HttpResponseRedirect(backfill_url(endpoint), status=303) if endpoint else None
 
     @admin.action(description="Send waiting deliveries now", permissions=["act"])
     def send_waiting(self, request: HttpRequest, queryset: QuerySet[Endpoint]) -> None:

@@ -9,12 +9,15 @@ from rest_framework.response import Response
 from rest_framework.serializers import BaseSerializer
 
 from capture.core.actors import CUSTOMER, actor_of
-from capture.core.api.serializers import KeyField, NameField, SecondsField, StrictModelSerializer
+from capture.core.api.serializers import KeyField, NameField, SecondsField, StrictModelSerializer, StrictSerializer
 from capture.core.api.views import ConfigurationViewSet
 from capture.core.models import Scope
 from deliveries.api.channels import ChannelSerializer
 from deliveries.endpoints import actions, channels, configuration
 from deliveries.models import Channel, Endpoint
+from deliveries.queue.filters import ActiveEndpointFilter
+
+_SECRET_FORM = "`whsec_` and 24 to 64 bytes in base64. Random when left out."  # noqa: S105
 
 
 class CustomerField(serializers.CharField):
@@ -32,6 +35,10 @@ class EndpointSerializer(StrictModelSerializer[Endpoint]):
         help_text="Only this customer's messages match. Null for all.",
     )
     retry_delays = serializers.ListField(child=SecondsField(), required=False, allow_null=True)
+    disabled = serializers.BooleanField(
+        required=False, help_text="Capture disables a customer's endpoint that is dead. Give false to enable it."
+    )
+    disabled_because = serializers.SerializerMethodField(help_text="`gone` after a 410, or `failing`.")
     channels = ChannelSerializer(many=True, read_only=True, source="active_channels")
     last_success_at = serializers.DateTimeField(read_only=True, allow_null=True, help_text="Of any channel.")
     failing_since = serializers.DateTimeField(read_only=True, allow_null=True, help_text="Of any channel.")
@@ -51,6 +58,9 @@ class EndpointSerializer(StrictModelSerializer[Endpoint]):
             "max_in_flight",
             "rate_per_second",
             "paused",
+            "disabled",
+            "disabled_at",
+            "disabled_because",
             "record_error_detail",
             "channels",
             "last_success_at",
@@ -63,12 +73,15 @@ class EndpointSerializer(StrictModelSerializer[Endpoint]):
         data = super().to_representation(instance)
         return data | {"key": None} if actor_of(self.context["request"]).customer else data
 
+    def get_disabled_because(self, endpoint: Endpoint) -> str | None:
+        return endpoint.disabled_because or None
+
 
 class NewEndpointSerializer(EndpointSerializer):
     channels: Any = serializers.ListSerializer(
         child=ChannelSerializer(), allow_empty=False, max_length=channels.MAX_CHANNELS, source="active_channels"
     )
-    secret = serializers.CharField(read_only=True, help_text="Signs this endpoint's webhooks.")
+    secret = serializers.CharField(required=False, help_text=f"Signs this endpoint's webhooks. {_SECRET_FORM}")
 
     class Meta(EndpointSerializer.Meta):
         fields = [*EndpointSerializer.Meta.fields, "secret"]
@@ -81,13 +94,17 @@ class SecretSerializer(serializers.Serializer[Endpoint]):
     secret = serializers.CharField()
 
 
+class RotationSerializer(StrictSerializer):
+    secret = serializers.CharField(required=False, help_text=_SECRET_FORM)
+
+
 class HurriedSerializer(serializers.Serializer[Any]):
     count = serializers.IntegerField(help_text="How many retries were brought forward.")
 
 
 @extend_schema_view(
     create=extend_schema(request=NewEndpointSerializer, responses={201: NewEndpointSerializer}),
-    partial_update=extend_schema(description="Contributors may change `paused`; the rest needs a Developer."),
+    partial_update=extend_schema(description="Contributors may change `paused` and `disabled`, Developers the rest."),
     destroy=extend_schema(description="Cancels what was waiting for the endpoint. Its history stays."),
 )
 class EndpointViewSet(ConfigurationViewSet[Endpoint], mixins.CreateModelMixin, mixins.ListModelMixin):
@@ -96,7 +113,7 @@ class EndpointViewSet(ConfigurationViewSet[Endpoint], mixins.CreateModelMixin, m
     admits = {
         Scope.READ: {"list", "retrieve"},
         CUSTOMER: {"list", "retrieve", "create", "partial_update", "destroy", "channels"}
-        | {"secret", "rotate_secret", "end_old_secrets", "backfill", "enable"},
+        | {"secret", "rotate_secret", "end_old_secrets"},
     }
     queryset = Endpoint.objects.active().prefetch_related(
         # Joined, since SQLite refuses the query that prefetches more than a thousand connections.
@@ -105,7 +122,8 @@ class EndpointViewSet(ConfigurationViewSet[Endpoint], mixins.CreateModelMixin, m
     )
     audited_as = {"secret": "reveal_secret", "channels": "create_channel"}
     save, remove = staticmethod(configuration.save_endpoint), staticmethod(configuration.delete_endpoint)
-    with_body = {*ConfigurationViewSet.with_body, "channels"}
+    with_body = {*ConfigurationViewSet.with_body, "channels", "rotate_secret"}
+    filterset_class = ActiveEndpointFilter
 
     def get_serializer_class(self) -> type[BaseSerializer[Endpoint]]:
         return NewEndpointSerializer if self.action == "create" else EndpointSerializer
@@ -126,11 +144,13 @@ class EndpointViewSet(ConfigurationViewSet[Endpoint], mixins.CreateModelMixin, m
         """Reveal the signing secret, which the audit log records."""
         return Response({"secret": configuration.reveal_secret(self.actor, self.get_object())})
 
-    @extend_schema(request=None, responses=SecretSerializer)
+    @extend_schema(request=RotationSerializer, responses=SecretSerializer)
     @action(detail=True, methods=["post"], url_path="rotate-secret")
     def rotate_secret(self, request: Request, pk: str) -> Response:
-        """Make a new signing secret. Each replaced one also signs for 24 hours, up to five at once."""
-        return Response({"secret": configuration.rotate_secret(self.actor, self.get_object())})
+        """Replace the signing secret. Each replaced one also signs for 24 hours, up to five at once."""
+        endpoint, serializer = self.get_object(), RotationSerializer(data=request.data)
+        serializer.is_valid(raise_exception=True)
+        return Response({"secret": configuration.rotate_secret(self.actor, endpoint, **serializer.validated_data)})
 
     @extend_schema(request=None)
     @action(detail=True, methods=["post"], url_path="end-old-secrets")

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.utils import timezone
 
@@ -10,7 +11,7 @@ from capture.core.actors import Actor, Role
 from capture.core.writing import Changes, Edit, lock
 from deliveries.endpoints import channels, customers
 from deliveries.models import Channel, Endpoint
-from deliveries.models.endpoints import new_secret
+from deliveries.models.endpoints import new_secret, read_secret
 from deliveries.queue import transitions
 from deliveries.queue.transitions.removal import ENDPOINT_DELETED
 from deliveries.queue.waking import wake_drains
@@ -18,18 +19,27 @@ from deliveries.queue.waking import wake_drains
 
 @transaction.atomic
 def save_endpoint(actor: Actor, endpoint: Endpoint, changes: Changes) -> Endpoint:
-    """A new one needs `channels`, a list of each one's changes. A `customer_id` of None means every customer."""
+    """A new one needs `channels`, a list of each one's changes, and any may be given a `secret`.
+
+    A `customer_id` of None means every customer.
+    """
     values = dict(changes)
     if endpoint._state.adding:
         customers.claim(actor, endpoint)
     paused = None if endpoint._state.adding else values.pop("paused", None)
-    if values or paused is None:
+    disabled = values.pop("disabled", None)
+    if disabled and not endpoint.disabled:
+        raise ValidationError({"disabled": ValidationError("Only Capture disables an endpoint. Pause it.", "invalid")})
+    if values or (paused is None and disabled is None):
         endpoint = _edit(Edit(actor, Role.DEVELOPER, endpoint), values)
+    if disabled is False:
+        endpoint = enable(actor, endpoint)
     return endpoint if paused is None else set_paused(actor, endpoint, paused=paused)
 
 
 def _edit(edit: Edit[Endpoint], values: dict[str, object]) -> Endpoint:
     new_channels = values.pop("channels", None)
+    secret = values.pop("secret", None)
     if edit.actor.customer:
         customers.check_endpoint(edit, values)
     if values.get("customer_id") == "":
@@ -39,8 +49,12 @@ def _edit(edit: Edit[Endpoint], values: dict[str, object]) -> Endpoint:
         values["customer_id"] = values["customer_id"] or ""
         customers.refuse_changing_hands(edit, values["customer_id"])
     edit.set(values)
+    if secret is not None and not edit.is_new:
+        with edit.checking("secret"):
+            edit.set(edit.obj.rotated_to(read_secret(str(secret))))
     if edit.is_new:
-        edit.obj.secret = new_secret()
+        with edit.checking("secret"):
+            edit.obj.secret = new_secret() if secret is None else read_secret(str(secret))
         if not new_channels:
             edit.refuse("channels", "An endpoint needs at least one channel.", "required")
     endpoint = edit.save()
@@ -57,6 +71,16 @@ def set_paused(actor: Actor, endpoint: Endpoint, *, paused: bool) -> Endpoint:
     return edit.save()
 
 
+@transaction.atomic
+def enable(actor: Actor, endpoint: Endpoint) -> Endpoint:
+    """It starts with a clean record. What it missed since `disabled_at` is for a backfill to send."""
+    edit = Edit(actor, Role.CONTRIBUTOR, endpoint, "enable")
+    if edit.obj.disabled:
+        edit.set({"disabled_at": None, "disabled_because": ""})
+        transitions.start_afresh(edit.obj.channels.all())
+    return edit.save()
+
+
 def reveal_secret(actor: Actor, endpoint: Endpoint) -> str:
     actor.require(Role.DEVELOPER, endpoint, "reveal_secret")
     audit.record(actor, "reveal_secret", endpoint)
@@ -64,9 +88,11 @@ def reveal_secret(actor: Actor, endpoint: Endpoint) -> str:
 
 
 @transaction.atomic
-def rotate_secret(actor: Actor, endpoint: Endpoint) -> str:
+def rotate_secret(actor: Actor, endpoint: Endpoint, secret: str | None = None) -> str:
+    """To the one given, or else to a random one."""
     edit = Edit(actor, Role.DEVELOPER, endpoint, "rotate_secret")
-    edit.set(edit.obj.rotated_to(new_secret()))
+    with edit.checking("secret"):
+        edit.set(edit.obj.rotated_to(new_secret() if secret is None else read_secret(secret)))
     return str(edit.save().secret)
 
 

@@ -17,7 +17,7 @@ from deliveries.models.deliveries import (
 from deliveries.models.destinations import TEMPLATES, Audience, Channel, Connection, Member
 from deliveries.models.enclosures import Addressee, Attachment
 from deliveries.models.endpoints import Endpoint, EndpointGroupRole, EndpointUserRole, Health
-from deliveries.models.lanes import Allowance, Lane, Pace
+from deliveries.models.lanes import Allowance, Hopeless, Lane, Pace
 from deliveries.models.receipts import EarlyReceipt, Inbox, LateArrival, TakenReport
 from deliveries.models.suppressions import Suppression
 from deliveries.models.throttles import Mention, Period, Ruling
@@ -45,6 +45,7 @@ __all__ = [
     "FailureKind",
     "Health",
     "Heartbeat",
+    "Hopeless",
     "Inbox",
     "KeptToken",
     "Lane",

@@ -1,6 +1,7 @@
 import base64
 import secrets
 import uuid
+from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
@@ -19,15 +20,31 @@ from capture.core.db.ids import IdField
 from capture.core.models import Declarable, Environment, HasSecret
 from capture.core.validators import validate_delay
 from deliveries.models import event_types
+from deliveries.models.lanes import Hopeless
 from deliveries.transports.kinds import FOR_CUSTOMERS
 
 MAX_RETRY_DELAYS = 100
+# In bytes, as Standard Webhooks prescribes.
+SHORTEST_SECRET, LONGEST_SECRET = 24, 64
 IN_FLIGHT_RANGE = [MinValueValidator(1), MaxValueValidator(1000)]
 RATE_RANGE = [MinValueValidator(0.001), MaxValueValidator(100_000)]
 
 
 def new_secret() -> str:
     return f"whsec_{base64.b64encode(secrets.token_bytes(32)).decode()}"
+
+
+def read_secret(text: str) -> str:
+    """One that was brought from another system, which may have left out the padding."""
+    key, digits = b"", text.strip().removeprefix("whsec_").rstrip("=")
+    with suppress(ValueError):
+        key = base64.b64decode(digits + "=" * (-len(digits) % 4), validate=True)
+    if not (key and text.strip().startswith("whsec_")):
+        raise ValidationError("A signing secret is whsec_ followed by base64.", "invalid")
+    if not SHORTEST_SECRET <= len(key) <= LONGEST_SECRET:
+        cause = f"A signing secret has {SHORTEST_SECRET} to {LONGEST_SECRET} bytes, and this one has {len(key)}."
+        raise ValidationError(cause, "out_of_range")
+    return f"whsec_{base64.b64encode(key).decode()}"
 
 
 def every_event() -> list[str]:
@@ -48,6 +65,7 @@ def validate_timeout(seconds: int) -> None:
 
 class Health(models.TextChoices):
     DELETED = "deleted"
+    DISABLED = "disabled"
     PAUSED = "paused"
     FAILING = "failing"
     HEALTHY = "healthy"
@@ -130,6 +148,7 @@ class Endpoint(Declarable, HasSecret):
     revision = models.UUIDField(default=uuid.uuid4, editable=False)
     created_at = models.DateTimeField("created", default=timezone.now, editable=False)
     disabled_at = models.DateTimeField("disabled", null=True, editable=False)
+    disabled_because = models.CharField(max_length=10, choices=Hopeless, blank=True, editable=False)
     deleted_at = models.DateTimeField("deleted", null=True, editable=False)
 
     objects = EndpointQuerySet.as_manager()
@@ -156,6 +175,10 @@ class Endpoint(Declarable, HasSecret):
         return reverse("endpoint", args=[self.pk])
 
     @property
+    def disabled(self) -> bool:
+        return self.disabled_at is not None
+
+    @property
     def active_channels(self) -> list[Any]:
         return sorted((each for each in self.channels.all() if not each.deleted_at), key=lambda each: each.pk)
 
@@ -175,6 +198,8 @@ class Endpoint(Declarable, HasSecret):
     def health(self) -> Health:
         if self.deleted_at:
             return Health.DELETED
+        if self.disabled:
+            return Health.DISABLED
         if self.paused:
             return Health.PAUSED
         if self.failing_since:

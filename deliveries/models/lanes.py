@@ -7,6 +7,13 @@ from django.db import models
 from django.utils import timezone
 
 
+class Hopeless(models.TextChoices):
+    """Why a customer's endpoint is disabled."""
+
+    GONE = "gone", "Its receiver answered HTTP 410 Gone."
+    FAILING = "failing", "Nothing has arrived in days of trying."
+
+
 class Lane(models.Model):
     """One channel's concurrency, back-off and health."""
 
@@ -25,6 +32,12 @@ class Lane(models.Model):
     reset_at = models.DateTimeField(null=True)
     succeeded_attempts = models.BigIntegerField(default=0)
     failed_attempts = models.BigIntegerField(default=0)
+    # For an endpoint that a customer made: how long it has been tried since its last success, and the conclusion.
+    seconds_in_vain = models.FloatField(db_default=0, default=0)
+    hopeless = models.CharField(max_length=10, choices=Hopeless, blank=True, db_default="", default="")
+
+    class Meta:
+        indexes = [models.Index(fields=["channel"], condition=~models.Q(hopeless=""), name="lane_hopeless")]
 
     def __str__(self) -> str:
         return f"lane of {self.channel_id}"
@@ -36,7 +49,13 @@ class Lane(models.Model):
         # In the order in which workers lock them.
         locked = cls.objects.filter(channel__in=channels).select_for_update(no_key=True).order_by("pk")
         cls.objects.filter(pk__in=list(locked.values_list("pk", flat=True))).update(
-            window=cls.FIRST_WINDOW, slowed_until=None, failing_since=now if cause else None, cause=cause, reset_at=now
+            window=cls.FIRST_WINDOW,
+            slowed_until=None,
+            failing_since=now if cause else None,
+            cause=cause,
+            reset_at=now,
+            seconds_in_vain=0,
+            hopeless="",
         )
 
 

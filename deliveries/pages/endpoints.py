@@ -6,7 +6,8 @@ from django.contrib import messages
 from django.db import models
 from django.db.models import OuterRef, QuerySet
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404
+from django.shortcuts import get_object_or_404, redirect
+from django.urls import reverse
 
 from capture.core.actors import Role
 from capture.core.origins import public_link
@@ -30,7 +31,7 @@ class EndpointsPage(SelectionListPage[Endpoint]):
     template_name = "deliveries/endpoints.html"
     label = "Endpoints"
     filterset_class = EndpointFilter
-    controls = portable = ("q", "health")
+    controls = portable = ("q", "customer_id", "health")
     columns = {
         "id": "pk",
         "name": "name",
@@ -40,6 +41,7 @@ class EndpointsPage(SelectionListPage[Endpoint]):
         "last_success_at": "last_success_at",
         "failing_since": "failing_since",
         "failing_channels": "failing_channels",
+        "customer_id": "customer_id",
     }
 
     def readable(self) -> QuerySet[Endpoint]:
@@ -110,6 +112,8 @@ class EndpointAction(Action):
     def post(self, request: HttpRequest, pk: str, action: str) -> HttpResponse:
         if (endpoint := self.endpoint).deleted_at:
             messages.error(request, "Nothing was done. The endpoint was deleted.")
+        elif action == "enable":
+            return self._enable(endpoint)
         elif action == "send-waiting":
             count = actions.send_waiting(self.actor, endpoint)
             held = " They go out when the endpoint is resumed." if endpoint.paused else ""
@@ -118,3 +122,17 @@ class EndpointAction(Action):
             endpoint = configuration.set_paused(self.actor, endpoint, paused=action == "pause")
             messages.success(request, f"{endpoint} was {'paused' if endpoint.paused else 'resumed'}.")
         return self.finish()
+
+    def _enable(self, endpoint: Endpoint) -> HttpResponse:
+        configuration.enable(self.actor, endpoint)
+        if self.actor.role_on(endpoint) < Role.DEVELOPER:
+            messages.success(self.request, f"{endpoint} is enabled. A Developer can backfill what it missed.")
+            return self.finish()
+        messages.success(self.request, f"{endpoint} is enabled.")
+        return redirect(backfill_url(endpoint))
+
+
+def backfill_url(endpoint: Endpoint) -> str:
+    """For one that was read while it was disabled, from that time on."""
+    since = {"since": endpoint.disabled_at.isoformat()} if endpoint.disabled_at else {}
+    return reverse("backfill", args=[endpoint.pk], query=since)

@@ -132,6 +132,7 @@ class EndpointFilter(ListFilter):
     for_customers = ("q", "health", "customer_id")
 
     q = TextFilter(method="search", label="Search")
+    customer_id = TextFilter(method="by_customer", label="Customer", help_text="The endpoints with this customer id.")
     health = django_filters.ChoiceFilter(choices=Health.choices, method="by_health", label="Health")
 
     class Meta:
@@ -145,17 +146,31 @@ class EndpointFilter(ListFilter):
     def search(self, endpoints: QuerySet[Endpoint], _: str, text: str) -> QuerySet[Endpoint]:
         return endpoints.filter(Q(pk=text.lower()) | Q(name__icontains=text) | searching.of_customer(text))
 
+    def by_customer(self, endpoints: QuerySet[Endpoint], _: str, customer_id: str) -> QuerySet[Endpoint]:
+        return endpoints.filter(customer_id=customer_id)
+
     def by_health(self, endpoints: QuerySet[Endpoint], _: str, health: str) -> QuerySet[Endpoint]:
         lanes = Lane.objects.filter(channel__endpoint=OuterRef("pk"))
         is_failing = Exists(lanes.exclude(failing_since=None))
         has_succeeded = Exists(lanes.exclude(last_success_at=None))
+        is_sending = Q(paused=False, disabled_at=None)
         conditions: dict[str, Q] = {
-            Health.PAUSED: Q(paused=True),
-            Health.FAILING: Q(is_failing, paused=False),
-            Health.HEALTHY: Q(~is_failing, has_succeeded, paused=False),
-            Health.UNUSED: Q(~is_failing, ~has_succeeded, paused=False),
+            Health.DISABLED: ~Q(disabled_at=None),
+            Health.PAUSED: Q(paused=True, disabled_at=None),
+            Health.FAILING: Q(is_failing, is_sending),
+            Health.HEALTHY: Q(~is_failing, has_succeeded, is_sending),
+            Health.UNUSED: Q(~is_failing, ~has_succeeded, is_sending),
         }
         return endpoints.filter(conditions.get(health, Q()))
+
+
+class ActiveEndpointFilter(EndpointFilter):
+    """For the API, which lists no deleted endpoints."""
+
+    q = None  # type: ignore[assignment]
+    health = django_filters.ChoiceFilter(
+        choices=[choice for choice in Health.choices if choice[0] != Health.DELETED], method="by_health"
+    )
 
 
 class SuppressionFilter(ListFilter):

@@ -46,6 +46,7 @@ class Cause(models.TextChoices):
     RECIPIENT_REFUSED = "recipient_refused", "Recipient refused"
     MAIL_REFUSED = "mail_refused", "Mail refused"
     NO_CONNECTION = "no_connection", "Connection deleted"
+    DISABLED = "disabled", "Endpoint disabled"
     TOO_LARGE = "too_large", "Too large for the channel"
     TRANSFORMATION = "transformation"
     INTERNAL = "internal", "Fault in Capture"

@@ -6,11 +6,13 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 from http import HTTPStatus
 
+from django.conf import settings
 from django.utils import timezone
 
-from deliveries.models import Allowance, Lane
-from deliveries.queue.schedule import wait_as_told
+from deliveries.models import Allowance, Hopeless, Lane
+from deliveries.queue.schedule import JITTER, LONGEST_RETRY_AFTER, wait_as_told
 from deliveries.queue.transitions import Report
+from deliveries.queue.transitions.removal import DISABLED
 from deliveries.transports.outcomes import Blame, Cause, Outcome, Verdict
 from deliveries.worker import pacing
 
@@ -21,13 +23,14 @@ ONE_ROUND_OF_MEMBERS = timedelta(minutes=1)
 # For this long after a slow-down, concurrency grows only once in so many answers.
 CAUTION, CAUTIOUS_ANSWERS = timedelta(minutes=1), 16
 SHORTEST_LOGIN_GAP, LONGEST_LOGIN_GAP = timedelta(seconds=2), timedelta(minutes=5)
+_SECONDS_PER_DAY = 86_400
 _OVERLOADED = (HTTPStatus.BAD_GATEWAY, HTTPStatus.GATEWAY_TIMEOUT)
 
 
 def learn_from(reports: Sequence[Report]) -> None:
     for reason, count in Counter(r.outcome.reason for r in reports if r.outcome.blame == Blame.CAPTURE).items():
         logger.error("%s Deliveries put off: %d.", reason, count)
-    reports = [report for report in reports if report.outcome.is_an_attempt]
+    reports = [report for report in reports if report.outcome.is_an_attempt and report.outcome != DISABLED]
     channels = {report.delivery.channel for report in reports}
     lanes = pacing.lock_bare_lanes(channel.pk for channel in channels)
     shared = pacing.lock_allowances({each.connection_id for each in channels if each.transport.connection.is_shared})
@@ -39,6 +42,8 @@ def learn_from(reports: Sequence[Report]) -> None:
         lane.failed_attempts += outcome.verdict != Verdict.DELIVERED
         if lane.reset_at and report.started_at < lane.reset_at:
             continue
+        if delivery.endpoint.made_by_customer:
+            _note_prospects(lane, report, now)
         _note_health(lane, outcome, delivery.standing_refusal or outcome.reason, now)
         if delivery.standing_refusal:
             continue
@@ -66,6 +71,25 @@ def _next_window(lane: Lane, allowance: Allowance | None, report: Report, now: d
     if outcome.cause == Cause.TRANSFORMATION or (is_cautious and answers % CAUTIOUS_ANSWERS):
         return window
     return min(window + 1, report.delivery.endpoint.max_in_flight)
+
+
+def _note_prospects(lane: Lane, report: Report, now: datetime) -> None:
+    """Whether a customer's channel is worth trying any longer. `failures.disabling` acts on it."""
+    delivery, outcome = report.delivery, report.outcome
+    if outcome.verdict == Verdict.DELIVERED:
+        lane.seconds_in_vain, lane.hopeless = 0, ""
+        return
+    # Someone is at work on a receiver that is being tested, and the other two are no fault of the receiver's.
+    if delivery.is_test or outcome.cause in (Cause.INTERNAL, Cause.TRANSFORMATION):
+        return
+    if lane.failing_since and lane.last_failure_at:
+        # Any longer gap than the wait for this attempt was a pause, a lull or an outage of Capture's own.
+        waited = max([LONGEST_RETRY_AFTER, *delivery.delays[: delivery.delays_used][-1:]]) * (1 + JITTER)
+        lane.seconds_in_vain += min((now - lane.last_failure_at).total_seconds(), waited)
+    if outcome.status_code == HTTPStatus.GONE and outcome.verdict == Verdict.PERMANENT:
+        lane.hopeless = Hopeless.GONE
+    elif lane.seconds_in_vain >= settings.CAPTURE_DISABLE_AFTER_DAYS * _SECONDS_PER_DAY:
+        lane.hopeless = Hopeless.FAILING
 
 
 def _note_health(lane: Lane, outcome: Outcome, cause: str, now: datetime) -> None:

@@ -47,6 +47,7 @@ _WITHOUT_PAYLOAD = Delivery.objects.only(
     "send_at",
     "supersedes_digest",
     "screening",
+    "priority",
     "attempt_count",
     "leased_by",
     "delays_used",

@@ -12,7 +12,7 @@ from django.utils import timezone
 
 from deliveries.models import Delivery, Screening
 from deliveries.queue.transitions import Refusal, Report
-from deliveries.queue.transitions.removal import MEMBER_LEFT, NO_CONNECTION, removal_of
+from deliveries.queue.transitions.removal import DISABLED, MEMBER_LEFT, NO_CONNECTION, removal_of
 from deliveries.queue.transitions.waiting import DROPPED, EXPIRED
 from deliveries.transports.kind import SendRequest
 from deliveries.transports.outbound import shortages
@@ -129,6 +129,8 @@ def _without_sending(delivery: Delivery, request: SendRequest) -> Outcome | None
         return Outcome(Verdict.CANCELLED, reason)
     if delivery.channel.connection.deleted_at:
         return NO_CONNECTION
+    if delivery.endpoint.disabled and not delivery.is_test:
+        return DISABLED
     if delivery.standing_refusal:
         reason = f"{delivery.standing_refusal} {NOT_ASKED_AGAIN}"
         return Outcome(Verdict.TRY_AGAIN, reason, Cause.LOGIN_REFUSED, blame=Blame.CHANNEL)

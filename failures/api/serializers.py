@@ -144,7 +144,7 @@ class ErasureSerializer(StrictSerializer):
 
 
 class JobSerializer(serializers.ModelSerializer[Job]):
-    done = serializers.IntegerField(source="carried_out", help_text="How many were skipped, erased or tried again.")
+    done = serializers.IntegerField(source="carried_out", help_text="How many were skipped, erased or tried.")
     refused = serializers.SerializerMethodField(help_text="Counts by refusal code.")
 
     class Meta:

@@ -106,7 +106,7 @@ class ErasuresView(KeyedView):
 
 
 class JobViewSet(KeyedView, mixins.RetrieveModelMixin, viewsets.GenericViewSet[Job]):
-    """A bulk resubmit or skip, which whoever can read all its endpoints sees, or an erasure."""
+    """A bulk resubmit, skip or backfill, which whoever can read all its endpoints sees, or an erasure."""
 
     admits = {Scope.READ: {"retrieve"}, CUSTOMER: {"retrieve", "cancel"}}
     audited_as = {"cancel": "cancel_job"}
@@ -124,7 +124,9 @@ class JobViewSet(KeyedView, mixins.RetrieveModelMixin, viewsets.GenericViewSet[J
     @extend_schema(request=None)
     @action(detail=True, methods=["post"])
     def cancel(self, request: Request, pk: str) -> Response:
-        """Stop the job. What it has not sent yet is failed again. This needs a Contributor on all its endpoints."""
+        """Stop the job. What a resubmit has not sent yet is failed again, and what a backfill has not is cancelled.
+
+        This needs a Contributor on all its endpoints."""
         job = self.get_object()
         jobs.cancel(self.actor, job)
         return Response(self.get_serializer(job).data)

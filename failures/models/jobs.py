@@ -14,6 +14,8 @@ from deliveries.models import Endpoint
 NOTE_LENGTH = 1000
 # The slowest and the fastest, in deliveries a second.
 PACES = (0.001, 100_000)
+# In `Job.refused`, for what its creator has lost the role for.
+FORBIDDEN = "forbidden"
 
 
 class JobQuerySet(models.QuerySet["Job"]):
@@ -38,11 +40,12 @@ class JobQuerySet(models.QuerySet["Job"]):
 
 
 class Job(models.Model):
-    """A bulk resubmit or skip, with its filter and its own place in the matches, or else an erasure."""
+    """A bulk resubmit or skip, with its filter and its own place in the matches, or else a backfill or an erasure."""
 
     class Action(models.TextChoices):
         RESUBMIT = "resubmit"
         SKIP = "skip"
+        BACKFILL = "backfill"
         ERASE = "erase"
 
     class Status(models.TextChoices):
@@ -109,6 +112,10 @@ class Job(models.Model):
         return self.action == self.Action.ERASE
 
     @property
+    def is_backfill(self) -> bool:
+        return self.action == self.Action.BACKFILL
+
+    @property
     def handled(self) -> int:
         handled: int = self.done + sum(self.refused.values())
         return handled
@@ -116,6 +123,19 @@ class Job(models.Model):
     @property
     def carried_out(self) -> int:
         return self.done - self.unsent
+
+
+class Backfill(models.Model):
+    """Which messages a job sends to an endpoint that never had them, and how far it has got."""
+
+    job = models.OneToOneField(Job, models.CASCADE, primary_key=True, related_name="backfill")
+    endpoint = models.ForeignKey(Endpoint, models.PROTECT, related_name="+")
+    since = models.DateTimeField()
+    until = models.DateTimeField()
+    position = models.TextField(blank=True)
+
+    def __str__(self) -> str:
+        return self.job_id
 
 
 class Erasure(models.Model):

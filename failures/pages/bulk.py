@@ -47,7 +47,8 @@ class BulkPage(SupportPage):
     def earlier_job(self) -> Job | None:
         """The one that this is the rest of."""
         job_id = self.request.GET.get("rest_of")
-        return get_object_or_404(Job.objects.repairs().visible_to(self.actor), pk=job_id) if job_id else None
+        with_filter = Job.objects.repairs().filter(backfill=None).visible_to(self.actor)
+        return get_object_or_404(with_filter, pk=job_id) if job_id else None
 
     @cached_property
     def failures(self) -> FailureFilter:

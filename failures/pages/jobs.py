@@ -17,29 +17,36 @@ class JobPage(SupportPage):
     template_name = "failures/job.html"
 
     def usual_way_back(self) -> str:
+        if self.job.is_backfill:
+            return self.job.backfill.endpoint.get_absolute_url()
         return reverse("failed", query={"range": "all"})
 
+    @cached_property
+    def job(self) -> Job:
+        return get_object_or_404(Job.objects.visible_to(self.actor), pk=self.kwargs["pk"])
+
     def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
-        job = get_object_or_404(Job.objects.visible_to(self.actor), pk=kwargs["pk"])
+        job = self.job
         if job.is_erasure:
             self.template_name = "failures/erasure.html"
             return super().get_context_data(job=job) | {"back": None}  # Failed does not lead to erasures.
         jobs.catch_up(job)
         blocked = jobs.still_blocked(job)
         rest = FailureFilter(jobs.query_of(job), FailureEvent.objects.unresolved().visible_to(self.actor))
+        asked = FailureFilter(jobs.query_of(job), FailureEvent.objects.none())
         # A trial has shown what it can once each was tried, although its pace may keep it under way.
         is_tried = job.finished_at or (job.handled == job.total and not job.unsent)
-        is_partial = is_tried and (job.is_trial or job.status == Job.Status.CANCELLED)
+        is_partial = is_tried and not job.is_backfill and (job.is_trial or job.status == Job.Status.CANCELLED)
         return super().get_context_data(
-            section="failed",
+            section="endpoints" if job.is_backfill else "failed",
             job=job,
-            terms=FailureFilter(jobs.query_of(job), FailureEvent.objects.none()).terms().values(),
+            terms=() if job.is_backfill else asked.terms().values(),
             progress=job.handled - job.unsent,
             may_act=not job.endpoints.beyond(self.actor).exists(),
             refused=jobs.explained(job.refused),
             lapsed=jobs.lapsed(job),
             has_rest=is_partial and rest.qs.exists(),
-            results=jobs.results(job) if job.action == Job.Action.RESUBMIT else {},
+            results=jobs.results(job) if job.action != Job.Action.SKIP else {},
             blocked=blocked,
             paused=job.endpoints.filter(paused=True)[:ENDPOINTS_NAMED] if job.unsent or blocked else [],
         )

@@ -101,7 +101,9 @@ class Message(models.Model):
             models.Index(Lower("customer_id"), "id", condition=~Q(customer_id=""), name="message_by_lower_customer"),
             models.Index(fields=["environment", "id"], condition=Q(is_routed=False), name="message_unrouted"),
             models.Index(fields=["environment", "id"], condition=Q(is_test=True), name="message_tests"),
-            models.Index(fields=["supersedes_key"], condition=~Q(supersedes_key=""), name="message_by_supersedes_key"),
+            models.Index(
+                fields=["supersedes_key", "id"], condition=~Q(supersedes_key=""), name="message_by_supersedes_key"
+            ),
         ]
         constraints = [
             models.UniqueConstraint(

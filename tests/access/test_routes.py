@@ -44,6 +44,7 @@ WEBHOOK = {"kind": "webhook", "url": "https://example.com"}
 MESSAGE = {"event_type": "a.b", "payload": 1}
 TEST = {"endpoint": "{endpoint}", "event_type": "a.b"}
 ORDER = {"token": "t", "seen_at": "2999-01-01", "confirmed": 1}
+SINCE = {"since": "2020-01-01T00:00:00Z"}
 ON_ENDPOINT = {"endpoints": ["{endpoint}"]}
 
 # The request, who may make it, the status that they get, and its body.
@@ -72,6 +73,9 @@ PAGES = [
     *((f"POST /deliveries/{{delivery}}/{action}", CONTRIBUTORS, 302) for action in ("retry", "skip", "replay")),
     ("GET /endpoints/{endpoint}", READERS, 200),
     *((f"POST /endpoints/{{endpoint}}/{action}", CONTRIBUTORS, 302) for action in ("pause", "resume", "send-waiting")),
+    ("POST /endpoints/{endpoint}/enable", CONTRIBUTORS, 302),
+    ("GET /endpoints/{endpoint}/backfill", DEVELOPERS, 200),
+    ("POST /endpoints/{endpoint}/backfill", DEVELOPERS, 302, SINCE | {"confirmed": 9}),
     ("GET /suppressions", LOGGED_IN, 200),
     ("GET /suppressions/new", LOGGED_IN, 200),
     ("POST /suppressions/{suppression}/remove", DEVELOPERS, 302),
@@ -114,6 +118,9 @@ API = [
     ("POST /api/endpoints/{endpoint}/rotate-secret", DEVELOPERS, 200),
     ("POST /api/endpoints/{endpoint}/end-old-secrets", DEVELOPERS, 200),
     ("POST /api/endpoints/{endpoint}/send-waiting", CONTRIBUTORS, 202),
+    ("PATCH /api/endpoints/{endpoint}", CONTRIBUTORS, 200, {"disabled": False}),
+    ("POST /api/endpoints/{endpoint}/backfill", DEVELOPERS, 202, SINCE),
+    ("POST /api/endpoints/{endpoint}/backfill/count", DEVELOPERS, 200, SINCE),
     ("GET /api/channels/{channel}", READERS, 200),
     ("PATCH /api/channels/{channel}", DEVELOPERS, 200, {"name": "New"}),
     ("DELETE /api/channels/{channel}", DEVELOPERS, 204),

@@ -9,7 +9,7 @@ from django.db.models import Case, Count, Exists, Max, OuterRef, Q, QuerySet, Su
 from django.db.models.lookups import GreaterThanOrEqual
 from django.utils import timezone
 
-from deliveries.models import CalledOff, Channel, Delivery, Member, Status, Suppression
+from deliveries.models import CalledOff, Channel, Delivery, Endpoint, Member, Status, Suppression
 from deliveries.queue.transitions import removal
 
 COOL_OFF = timedelta(minutes=1)
@@ -23,6 +23,7 @@ class Refusal(models.TextChoices):
     ENDPOINT_DELETED = "endpoint_deleted", removal.ENDPOINT_DELETED
     CHANNEL_DELETED = "channel_deleted", removal.CHANNEL_DELETED
     CONNECTION_DELETED = "connection_deleted", removal.CONNECTION_DELETED
+    ENDPOINT_DISABLED = "endpoint_disabled", "Its endpoint is disabled. Enable it first."
     NOT_A_MEMBER = "not_a_member", "Its recipient has left the channel."
     SUPPRESSED = "suppressed", "Its recipient is on the suppression list."
     SUPERSEDED = "superseded", "A newer message has superseded it."
@@ -48,6 +49,8 @@ class RefusedError(Exception):
 def first_refusal(*, replaying: bool = False, seen_at: datetime | None = None) -> Case:
     """Annotates a delivery with its refusal, or with None. What was too soon at `seen_at` still is."""
     now = timezone.now()
+    endpoint = Endpoint.objects.filter(pk=OuterRef("endpoint"))
+    channel = Channel.objects.filter(pk=OuterRef("channel"))
     member = Member.objects.filter(channel=OuterRef("channel"), digest=OuterRef("recipient_digest"))
     has_wrong_status, is_used_up, is_too_soon = (_replay_rules if replaying else _retry_rules)(
         min(seen_at or now, now) - COOL_OFF
@@ -56,14 +59,15 @@ def first_refusal(*, replaying: bool = False, seen_at: datetime | None = None) -
         Refusal.NOT_REPLAYABLE if replaying else Refusal.NOT_FAILED: has_wrong_status,
         Refusal.PERSON_ERASED: Q(called_off=CalledOff.ERASED),
         Refusal.PAYLOAD_ERASED: Q(message__erased_at__isnull=False),
-        Refusal.ENDPOINT_DELETED: Q(channel__in=Channel.objects.exclude(endpoint__deleted_at=None)),
-        Refusal.CHANNEL_DELETED: Q(channel__in=Channel.objects.exclude(deleted_at=None)),
-        Refusal.CONNECTION_DELETED: Q(channel__in=Channel.objects.exclude(connection__deleted_at=None)),
+        Refusal.ENDPOINT_DELETED: Q(Exists(endpoint.exclude(deleted_at=None))),
+        Refusal.CHANNEL_DELETED: Q(Exists(channel.exclude(deleted_at=None))),
+        Refusal.CONNECTION_DELETED: Q(Exists(channel.exclude(connection__deleted_at=None))),
         Refusal.NOT_A_MEMBER: ~Q(recipient_digest="") & Q(is_addressed=False) & ~Exists(member),
         Refusal.SUPPRESSED: ~Q(recipient_digest="") & Exists(Suppression.objects.stopping()),
         Refusal.SUPERSEDED: Q(called_off=CalledOff.SUPERSEDED),
         Refusal.CANCELLED: Q(called_off=CalledOff.CANCELLED),
         Refusal.EXPIRED: Q(expires_at__lte=now),
+        Refusal.ENDPOINT_DISABLED: Q(Exists(endpoint.exclude(disabled_at=None))),
         Refusal.RETRY_LIMIT: is_used_up,
         Refusal.TOO_SOON: is_too_soon,
     }
@@ -74,10 +78,10 @@ def may_yet_be_sent() -> Q:
     """Unfinished, or failed with no refusal that lasts. A member can come back, and a connection can be replaced."""
     return Q(completed_at=None) | Q(
         Q(expires_at=None) | Q(expires_at__gt=timezone.now()),
+        Exists(Channel.objects.filter(pk=OuterRef("channel"), deleted_at=None, endpoint__deleted_at=None)),
         status=Status.FAILED,
         called_off="",
         manual_retries__lt=settings.CAPTURE_MAX_MANUAL_RETRIES,
-        channel__in=Channel.objects.filter(deleted_at=None, endpoint__deleted_at=None),
     )
 
 

@@ -14,6 +14,8 @@ MEMBER_LEFT = "Its recipient left the channel."
 DELETIONS = {ENDPOINT_DELETED: "endpoint__deleted_at", CHANNEL_DELETED: "deleted_at"}
 # A channel can be given another connection, so its deliveries fail and can be retried, rather than being cancelled.
 NO_CONNECTION = Outcome(Verdict.PERMANENT, f"{CONNECTION_DELETED} Give the channel another.", Cause.NO_CONNECTION)
+# Likewise, since an endpoint can be enabled again.
+DISABLED = Outcome(Verdict.PERMANENT, "Its endpoint was disabled, so it was not sent.", Cause.DISABLED)
 
 
 def removal_of(channel: Channel) -> str | None:

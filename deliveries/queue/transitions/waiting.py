@@ -29,6 +29,7 @@ from deliveries.queue.waits import slow_downs
 from deliveries.queue.waking import wake_drains
 
 DROPPED = "The channel's filter dropped it."
+WITHDRAWN = "Its backfill was cancelled. Another one can still send it."
 EXPIRED = "The message expired before it could be sent."
 
 

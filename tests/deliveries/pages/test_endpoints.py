@@ -72,3 +72,11 @@ def test_a_deleted_endpoint_keeps_its_page_and_loses_its_buttons(api, receiver, 
     assert page.column("Status") == ["Cancelled"]
     assert "Pause" not in page.buttons
     assert "Nothing was done. The endpoint was deleted." in submit(client, f"{path}/pause").text
+
+
+def test_the_page_and_the_api_filter_by_customer(api, logged_in, operator):
+    ids = {name: api.endpoint("https://example.com", customer_id=name)["id"] for name in ("acme", "acme-2", None)}
+    assert api.ids("/api/endpoints", customer_id="acme") == [ids["acme"]]
+    api.get("/api/endpoints", expect=400, customer_id="")
+    page = logged_in(operator).get("/endpoints", {"customer_id": "acme"}).context["page"]
+    assert [row.pk for row in page.rows] == [ids["acme"]]

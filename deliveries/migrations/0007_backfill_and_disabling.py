@@ -1,0 +1,48 @@
+from django.db import migrations, models
+
+
+class Migration(migrations.Migration):
+    dependencies = [
+        ("deliveries", "0006_declared_keys"),
+    ]
+
+    operations = [
+        migrations.AddField(
+            model_name="endpoint",
+            name="disabled_because",
+            field=models.CharField(
+                blank=True,
+                choices=[
+                    ("gone", "Its receiver answered HTTP 410 Gone."),
+                    ("failing", "Nothing has arrived in days of trying."),
+                ],
+                editable=False,
+                max_length=10,
+            ),
+        ),
+        migrations.AddField(
+            model_name="lane",
+            name="hopeless",
+            field=models.CharField(
+                blank=True,
+                choices=[
+                    ("gone", "Its receiver answered HTTP 410 Gone."),
+                    ("failing", "Nothing has arrived in days of trying."),
+                ],
+                db_default="",
+                default="",
+                max_length=10,
+            ),
+        ),
+        migrations.AddField(
+            model_name="lane",
+            name="seconds_in_vain",
+            field=models.FloatField(db_default=0, default=0),
+        ),
+        migrations.AddIndex(
+            model_name="lane",
+            index=models.Index(
+                condition=models.Q(("hopeless", ""), _negated=True), fields=["channel"], name="lane_hopeless"
+            ),
+        ),
+    ]
