@@ -9,6 +9,7 @@ from django.db import connection
 
 from capture.core.models import Environment
 from deliveries.models import Channel, Endpoint
+from deliveries.models.endpoints import new_secret
 from messages_app.models import Source
 from tests.access.conftest import SMTP
 from tests.support.admin import url
@@ -33,6 +34,7 @@ EXTRAS = {
     "endpoints": {
         "event_types": [" invoice.* "],
         "customer_id": "acme",
+        "secret": f" {new_secret()}\n",
         "retry_delays": [1, 2.5],
         "timeout_seconds": 5,
         "max_in_flight": 3,
@@ -118,11 +120,13 @@ def test_a_run_leaves_a_pause_and_a_rotated_secret_alone(api):
     assert not put(api, with_channels(HOOK, paused=False))["paused"]
 
 
-def test_a_sources_new_secret_is_a_rotation_that_the_next_run_does_not_cut_short(api):
-    put(api, PLAIN["sources"], 201, "sources")
+@pytest.mark.parametrize(("sort", "model"), [("endpoints", Endpoint), ("sources", Source)])
+def test_another_secret_is_a_rotation_that_the_next_run_does_not_cut_short(api, relay, sort, model):
+    old, new = new_secret(), new_secret()
+    put(api, PLAIN[sort] | {"secret": old}, 201, sort)
     for _ in range(2):
-        put(api, PLAIN["sources"] | {"secret": "new"}, 200, "sources")
-        assert Source.objects.get().working_secrets == ["new", "s" * 32]
+        put(api, PLAIN[sort] | {"secret": new}, 200, sort)
+        assert model.objects.get().working_secrets == [new, old]
 
 
 def test_channels_are_matched_by_name(api):

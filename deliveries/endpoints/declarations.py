@@ -30,6 +30,8 @@ def declare_endpoint(actor: Actor, endpoint: Endpoint, declared: Changes) -> End
     if endpoint._state.adding:
         return configuration.save_endpoint(actor, endpoint, values | {"channels": wanted})
 
+    if secret := values.pop("secret", None):
+        configuration.rotate_secret(actor, endpoint, secret)
     endpoint = configuration.save_endpoint(actor, endpoint, values)
     oldest = {(each.name, each.kind): each for each in reversed(present)}
     matched = [oldest.get((each["name"], each["kind"])) or Channel(endpoint=endpoint) for each in wanted]
