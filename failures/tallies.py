@@ -8,12 +8,13 @@ from typing import Any
 
 import msgspec
 from django.db import transaction
-from django.db.models import Q, TextField
+from django.db.models import Q, QuerySet, TextField
 from django.db.models.functions import Cast
 from django.utils import timezone
 from django_q.tasks import async_task
 
 from capture.core.tasks import TASK_SECONDS
+from deliveries.models import Endpoint
 from failures import durations
 from failures.models import Tally, TallyMark
 from failures.tally_sources import SOURCES, Change
@@ -108,15 +109,16 @@ def _stored(condition: Q) -> Iterator[tuple[Key, dict[str, int]]]:
     return (((start, endpoint_id, kind), msgspec.json.decode(counts)) for start, endpoint_id, kind, counts in rows)
 
 
-def read(grain: Tally.Grain, since: datetime, endpoint_ids: set[str]) -> tuple[list[tuple[Key, Any]], bool]:
+def read(grain: Tally.Grain, since: datetime, endpoints: QuerySet[Endpoint]) -> tuple[list[tuple[Key, Any]], bool]:
     """The stored tallies with what is not counted yet, and whether that was all of it."""
     # Stored first, so that a batch which is counted in between is missed for a moment rather than counted twice.
-    stored = list(_stored(Q(grain=grain, start__gte=since, endpoint__in=endpoint_ids)))
+    stored = list(_stored(Q(grain=grain, start__gte=since, endpoint__in=endpoints)))
     marks = dict(TallyMark.objects.values_list("table", "counted"))
     hours: Tallies = defaultdict(Counter)
     is_complete = True
     for name, source in SOURCES.items():
         rows = source.read(BATCH, pk__gt=marks.get(name, "0"))
+        endpoint_ids = set(endpoints.filter(pk__in={row[1] for row in rows}).values_list("pk", flat=True))
         _add(source.changes([row for row in rows if row[1] in endpoint_ids]), hours)
         is_complete &= len(rows) < BATCH
     return [*stored, *_coarsened(hours, grain, since).items()], is_complete

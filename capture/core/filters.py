@@ -14,7 +14,7 @@ from capture.core import sealing
 from capture.core.actors import actor_of
 
 # Up to this many ids are written into a query, where they let the database start from its index.
-_FEW = 1000
+FEW = 1000
 
 
 class TextField(forms.CharField):
@@ -84,7 +84,7 @@ def matching_any(rows: QuerySet[Any], indexed: Q, *subqueries: QuerySet[Any, Any
     """
     long = Q()
     for subquery in subqueries:
-        if len(ids := list(subquery[: _FEW + 1])) > _FEW:
+        if len(ids := list(subquery[: FEW + 1])) > FEW:
             long |= Q(pk__in=subquery)
         else:
             indexed |= Q(pk__in=ids)

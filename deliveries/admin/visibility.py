@@ -60,7 +60,12 @@ class EndpointFilter(admin.RelatedFieldListFilter):
         except ValidationError as error:
             raise BadRequest(*error.messages) from None
         readable = Endpoint.objects.visible_to(actor_of(request)).active().select_related("environment__project")
-        return list({each.pk: label_of(each) for each in [*readable.order_by("name")[: self.SHOWN], *named]}.items())
+        return list(
+            {
+                each.pk: label_of(each)
+                for each in [*readable.order_by("made_by_customer", "name")[: self.SHOWN], *named]
+            }.items()
+        )
 
     def has_output(self) -> bool:
         return True  # Django ignores a filter that it does not show.

@@ -45,4 +45,20 @@ class Migration(migrations.Migration):
                 condition=models.Q(("hopeless", ""), _negated=True), fields=["channel"], name="lane_hopeless"
             ),
         ),
+        migrations.RemoveIndex(
+            model_name="endpoint",
+            name="endpoint_by_customer",
+        ),
+        migrations.AddIndex(
+            model_name="endpoint",
+            index=models.Index(fields=["customer_id", "environment", "id"], name="endpoint_by_customer"),
+        ),
+        migrations.AddIndex(
+            model_name="endpoint",
+            index=models.Index(fields=["environment", "id"], name="endpoint_by_environment"),
+        ),
+        migrations.AddIndex(
+            model_name="endpoint",
+            index=models.Index(fields=["environment", "made_by_customer", "name", "id"], name="endpoint_choices"),
+        ),
     ]

@@ -158,7 +158,11 @@ class Endpoint(Declarable, HasSecret):
     failed: int
 
     class Meta(Declarable.Meta):
-        indexes = [models.Index(fields=["customer_id", "environment"], name="endpoint_by_customer")]
+        indexes = [
+            models.Index(fields=["customer_id", "environment", "id"], name="endpoint_by_customer"),
+            models.Index(fields=["environment", "id"], name="endpoint_by_environment"),
+            models.Index(fields=["environment", "made_by_customer", "name", "id"], name="endpoint_choices"),
+        ]
         permissions = [("reader", "Reader"), ("contributor", "Contributor")]
 
     def __str__(self) -> str:

@@ -85,15 +85,16 @@ class DeliveriesPage(SelectionListPage[Delivery]):
         endpoint_id = self.request.GET.get("endpoint")
         endpoints = self.endpoints()
         chosen = Endpoint.objects.visible_to(self.actor).filter(pk=endpoint_id)
-        channels = Channel.objects.filter(endpoint__in=chosen if endpoint_id else endpoints)
+        choices = endpoint_choices(endpoints, chosen)
+        channels = Channel.objects.filter(endpoint__in=chosen if endpoint_id else [pk for pk, _ in choices])
         named = channels.select_related("endpoint").only("name", "deleted_at", "endpoint__name")
         behind = self.request.GET.get("behind")
         return super().get_context_data(
             statuses=Status.values,
-            endpoint_choices=endpoint_choices(endpoints, chosen),
+            endpoint_choices=choices,
             channel_choices=[
                 (channel.pk, str(channel) if endpoint_id else f"{channel.endpoint.name} · {channel}")
-                for channel in named.order_by("endpoint__name", "name")[:MAX_CHOICES]
+                for channel in named.order_by("endpoint__made_by_customer", "endpoint__name", "name")[:MAX_CHOICES]
             ],
             holder=self.readable().filter(pk=behind).first() if behind else None,
             **kwargs,

@@ -89,9 +89,9 @@ class SelectionListPage(SelectionPage, ListPage[M]):
 
 
 def endpoint_choices(endpoints: QuerySet[Endpoint], chosen: QuerySet[Endpoint] | None = None) -> list[tuple[str, str]]:
-    """Each by its name, with its environment where the list spans several."""
+    """Each by its name, with its environment where the list spans several. Staff's come before customers'."""
     columns = ("pk", "name", "deleted_at", "environment__project__name", "environment__name")
-    rows = [*endpoints.order_by("name", "pk").values_list(*columns)[:MAX_CHOICES]]
+    rows = [*endpoints.order_by("made_by_customer", "name", "pk").values_list(*columns)[:MAX_CHOICES]]
     rows += chosen.values_list(*columns) if chosen is not None else []
     spans_several = len({row[3:] for row in rows}) > 1
     labels = {

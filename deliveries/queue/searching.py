@@ -12,7 +12,7 @@ from capture.core import sealing
 from capture.core.actors import Actor
 from capture.core.db import ids
 from capture.core.db.indexes import one_of
-from capture.core.filters import matching_any
+from capture.core.filters import FEW, matching_any
 from capture.core.models import keyed_digest
 from deliveries.models import Connection, Delivery, Endpoint, Screening, to_recipients
 from deliveries.transports.kinds import KINDS, shared_connection_choices
@@ -72,7 +72,9 @@ def search(deliveries: QuerySet[Delivery], text: str, actor: Actor) -> QuerySet[
         direct = Q(pk=found) | Q(message=found)
     else:
         named = Endpoint.objects.filter(name__icontains=text).values_list("pk", flat=True)
-        direct = Q(endpoint__in=list(named)) | (to_recipient(text) or Q())
+        # A few ids let the database start from its index. Thousands take longer to write than to look up.
+        few = list(named[: FEW + 1])
+        direct = Q(endpoint__in=few if len(few) <= FEW else named) | (to_recipient(text) or Q())
     if sealing.looks_like_an_address(text):
         of_message.append(of_customer(text, "message__customer_id"))
     readable = Delivery.objects.filter(with_readable_message(actor)).values_list("pk", flat=True)

@@ -46,8 +46,7 @@ class MetricsPage(SelectionPage):
         chosen = self.request.GET["range"] if self.request.GET.get("range") in RANGES else "24h"
         _, grain, width, count = RANGES[chosen]
         starts = [tallies.floor(timezone.now(), grain) - n * width for n in reversed(range(count))]
-        endpoint_ids = set(self.endpoints().values_list("pk", flat=True))
-        found, is_complete = tallies.read(grain, starts[0], endpoint_ids)
+        found, is_complete = tallies.read(grain, starts[0], self.endpoints())
 
         over_time: dict[datetime, Counter[str]] = defaultdict(Counter)
         by_channel: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
