@@ -98,7 +98,7 @@ class EndpointAdmin(GrantsRoles, KeepsHistory[Endpoint], VisibleAdmin[Endpoint])
     def own_fields(self, request: HttpRequest, obj: Endpoint | None) -> dict[str, forms.Field]:
         fields = super().own_fields(request, obj)
         when_empty = "Empty keeps it. The old one also signs for 24 hours." if obj else "Empty gives a random one."
-        help_text = f"For a receiver that has a whsec_ secret already. {when_empty}"
+        help_text = f"For a receiver that has a Standard Webhooks secret already. {when_empty}"
         field = forms.CharField(label="Signing secret", required=False, widget=secret_input(), help_text=help_text)
         if self.has_change_permission(request, obj):
             fields["new_secret"] = replacing(obj.secret, field) if obj else field

@@ -7,7 +7,6 @@ from rest_framework.response import Response
 from capture.core.actors import CUSTOMER
 from capture.core.api.serializers import StrictSerializer
 from capture.core.api.views import KeyedView
-from capture.core.models import Scope
 from deliveries.models import Endpoint
 from failures import backfills
 from failures.api.serializers import JobSerializer
@@ -49,7 +48,7 @@ class BackfillView(EndpointView):
 
 
 class BackfillCountView(EndpointView):
-    admits = {CUSTOMER: {"post"}, Scope.READ: {"post"}}
+    admits = {CUSTOMER: {"post"}}
     not_remembered = {"post"}
 
     @extend_schema(request=SpanSerializer, responses=MissedSerializer)

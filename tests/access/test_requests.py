@@ -40,7 +40,7 @@ def test_an_unknown_field_or_parameter_is_refused_on_every_route(api, requests):
 
 
 def test_repeating_any_post_with_its_key_gives_the_first_answer_and_does_nothing(api, requests):
-    searches = ("/search", "/histogram", "/error-groups")
+    searches = ("/search", "/histogram", "/error-groups", "/backfill/count")
     posts = [(path, body) for method, path, body in requests if method == "POST" and not path.endswith(searches)]
     assert {"/api/endpoints", "/api/connections", "/api/sources", "/api/messages/batch"} <= dict(posts).keys()
     for path, body in posts:

@@ -105,8 +105,8 @@ def test_a_read_key_changes_nothing_and_gets_no_secret_even_from_a_stored_answer
 def test_a_refusal_is_audited_under_the_name_that_a_missing_role_has(ours, operator, live, api_as):
     by_scope, by_role = Api(operator, live, scope="metrics"), api_as("viewer")
     for request in requests_on(ours):
-        # Only its body tells a pause from a change, and that is not read.
-        if (expected := tried(by_role, *request)[1]) not in ([], ["pause"], ["read_metrics"]):
+        # Only its body tells pausing or enabling from a change, and that is not read.
+        if (expected := tried(by_role, *request)[1]) not in ([], ["pause"], ["enable"], ["read_metrics"]):
             assert tried(by_scope, *request)[1] == expected, request
 
 
