@@ -202,6 +202,7 @@ MIDDLEWARE = [
     "capture.core.middleware.health_check",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
+    "capture.portal.middleware.portal",
     "capture.core.middleware.refuse_unreadable_urls",
     "capture.core.middleware.AuditDenialsMiddleware",
     "csp.middleware.CSPMiddleware",

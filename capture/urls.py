@@ -26,6 +26,7 @@ urlpatterns = [
     path("", include("deliveries.urls")),
     path("", include("messages_app.urls")),
     path("", include("failures.urls")),
+    path("portal/", include("capture.portal.urls")),
     path("api/audit", AuditView.as_view(), name="api-audit"),
     path("api/customers/<path:customer_id>/portal-link", PortalLinkView.as_view(), name="api-portal-link"),
     path("api/schema", SchemaView.as_view(), name="api-schema"),

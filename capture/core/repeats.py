@@ -13,6 +13,7 @@ from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.shortcuts import render
 from django.utils import timezone
 
+from capture.core.actors import actor_of
 from capture.core.exceptions import Conflict
 from capture.core.models import FirstAnswer, keyed_digest
 
@@ -69,11 +70,13 @@ def _given_again(status: int, headers: dict[str, str], content: str) -> HttpResp
 
 
 def acts_once(view: View) -> View:
-    """For a logged-in person's forms. A form's CSRF token differs each time that it is shown, and so names it."""
+    """For a user's or a customer's forms. A form's CSRF token differs each time that it is shown, and so names it."""
 
     @wraps(view)
     def guarded(request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
-        if not (request.POST.get("csrfmiddlewaretoken") and request.user.is_authenticated):
+        if not (
+            request.POST.get("csrfmiddlewaretoken") and (request.user.is_authenticated or actor_of(request).customer)
+        ):
             return view(request, *args, **kwargs)
         name = repr((request.user.pk, request.get_full_path(), sorted(request.POST.lists())))
         try:

@@ -16,7 +16,7 @@ _OAUTH = [
         "Token URL",
         clean_url,
         place=origin_of,
-        help_text="Capture gets a token here by client credentials, and sends it with each request.",
+        help_text="A token is fetched here by client credentials, and is sent with each request.",
     ),
     Setting("oauth2.client_id", "Client id", clean_secret, required_with=_TOKEN_URL),
     Setting("oauth2.client_secret", "Client secret", clean_secret, required_with=_TOKEN_URL, is_needed_after_move=True),
@@ -70,7 +70,7 @@ def _faults(settings: Settings) -> Iterator[tuple[str, str]]:
         if any(settings[each.name] for each in _OAUTH):
             yield _TOKEN_URL, "Enter this to log in by OAuth, or else remove the other OAuth settings."
     elif "authorization" in map(str.lower, settings["headers"]):
-        yield "headers", "With OAuth, Capture sets the header Authorization itself. Enter the headers without it."
+        yield "headers", "OAuth sets the header Authorization. Enter the headers without it."
     if settings[_KEY] and (fault := pem.identity_fault(settings[_CERTIFICATE], settings[_KEY])):
         yield _KEY, fault
 

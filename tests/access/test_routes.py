@@ -238,7 +238,9 @@ def fill(template, ids):
 def test_the_table_has_every_route():
     ids = dict.fromkeys([*MODELS, "suppression"], "1")
     paths = [fill(request, ids).split(" ", 1)[1].partition("?")[0] for request, *_ in (*PAGES, *API, *ADMIN)]
-    assert set(routes(get_resolver().url_patterns)) - {resolve(path).route for path in paths} == set()
+    # The portal takes no roles, and its own tests walk its routes.
+    for_staff = {route for route in routes(get_resolver().url_patterns) if not route.startswith("portal/")}
+    assert for_staff - {resolve(path).route for path in paths} == set()
 
 
 @pytest.mark.parametrize("role", ROLES)

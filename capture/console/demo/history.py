@@ -7,6 +7,7 @@ from django.db import transaction
 from django.db.models import Max
 from django.utils import timezone
 
+from capture.console.demo.customer import RECOVERED
 from capture.console.demo.events import Publishers, dice
 from capture.core.db.ids import new_id
 from capture.core.models import Environment
@@ -99,6 +100,8 @@ def _outcomes(delivery: Delivery, age: timedelta) -> list[Outcome]:
         return [
             _TIMEOUT if luck < 0.2 else _answered(503, detail="Stock service is starting") if luck < 0.45 else missing
         ] * 3
+    if channel.name == RECOVERED and OUTAGE / 7 < age < OUTAGE * 3:
+        return [_answered(502)] * (len(channel.delays) + 1)
     if channel.name == "Sync" and luck < 0.03:
         return [_answered(415, Verdict.UNSUPPORTED) if luck < 0.02 else _answered(410, Verdict.PERMANENT)]
     if channel.name == "Finance mail" and delivery.recipient == "f***@example.com" and age.days < 4:

@@ -7,7 +7,7 @@ from capture.core.envvars import temporary_folder
 for name in [name for name in os.environ if name.startswith(("CAPTURE_", "DATABASE_URL")) and name != "CAPTURE_BIND"]:
     del os.environ[name]
 os.environ["CAPTURE_DATA_DIR"] = temporary_folder("capture-demo-")
-os.environ["CAPTURE_ALLOWED_NETWORKS"] = "127.0.0.1/32"
+os.environ["CAPTURE_ALLOWED_NETWORKS"] = os.environ["CAPTURE_CUSTOMER_NETWORKS"] = "127.0.0.1/32"
 
 from capture.settings import *  # noqa: E402, F403
 

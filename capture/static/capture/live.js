@@ -21,7 +21,7 @@
     }
     const scrolled = [...part.querySelectorAll(".table")].map((table) => table.scrollLeft);
     part.replaceWith(fresh);
-    htmx.process(fresh);
+    window.htmx?.process(fresh);
     fresh.querySelectorAll(".table").forEach((table, index) => (table.scrollLeft = scrolled[index] ?? 0));
     const isSame = (other) => (focused.id ? other.id === focused.id : other.textContent === focused.textContent);
     if (focused) [...fresh.querySelectorAll(focused.tagName)].find(isSame)?.focus({ preventScroll: true });
@@ -62,7 +62,8 @@
     if (shown && token) (renewed ?? shown.insertAdjacentElement("afterend", shown.cloneNode())).value = token;
   }
 
-  document.addEventListener("submit", renewToken, { capture: true });
+  // The portal's token does not come from that cookie.
+  if (document.body.matches(".app")) document.addEventListener("submit", renewToken, { capture: true });
   document.addEventListener("pointermove", () => (pointedAt = Date.now()));
   tick();
 }

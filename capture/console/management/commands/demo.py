@@ -5,7 +5,7 @@ from django.conf import settings
 from django.core.management import BaseCommand, CommandError, CommandParser, call_command
 
 from capture import server
-from capture.console.demo import company, history, receipts, traffic
+from capture.console.demo import company, customer, history, receipts, traffic
 from capture.console.demo.receivers import Receivers
 from capture.core import installation
 from capture.core.processes import ProcessGroup, stop_all
@@ -25,6 +25,7 @@ class Command(BaseCommand):
         receivers, password = Receivers(), secrets.token_urlsafe(9)
         installation.set_up()
         company.create(receivers)
+        customer.create(receivers)
         company.create_users(password)
         history.write()
         traffic.start_stuck_session()
@@ -33,6 +34,9 @@ class Command(BaseCommand):
         self.stdout.write(f"Log in with the password {password} as one of:\n  {installation.OPERATOR:10} operator")
         for username, (role, name) in company.USERS.items():
             self.stdout.write(f"  {username:10} {role} of {name}")
+        self.stdout.write(
+            f"The customer {customer.ID} has this link to their portal, which works once:\n  {customer.link()}"
+        )
         self.stdout.flush()
         outside_world = ProcessGroup(lambda: traffic.trickle(receivers), grace_seconds=1)
         try:

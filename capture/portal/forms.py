@@ -1,0 +1,100 @@
+"""The portal's forms only parse. The writes check the values."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from django import forms
+from django.core.exceptions import ValidationError
+
+from deliveries.admin.settings import sections, setting_fields, with_cleared
+from deliveries.models import Channel, Connection, Endpoint
+from deliveries.models.event_types import ANY
+from deliveries.transports.kinds import FOR_CUSTOMERS
+from failures.filters import MomentField
+from messages_app.models import EventType
+
+
+class Form(forms.Form):
+    def refuse(self, name: str, errors: Any) -> None:
+        self.add_error(name if name in self.fields else None, ValidationError(errors))
+
+
+class EndpointForm(Form):
+    name = forms.CharField(help_text="For you to recognise it by, such as Production.")
+    receives = forms.ChoiceField(
+        choices=[("all", "All event types, including future ones"), ("some", "Only those ticked below")],
+        widget=forms.RadioSelect,
+    )
+    event_types = forms.MultipleChoiceField(required=False)
+    secret = forms.CharField(
+        label="Signing secret",
+        required=False,
+        widget=forms.TextInput({"autocomplete": "off", "placeholder": "whsec_…"}),
+        help_text="Only if your receiver has one already. Otherwise one is made for you.",
+    )
+
+    def __init__(self, data: Any, endpoint: Endpoint, catalogue: Iterable[EventType]) -> None:
+        chosen = [pattern for pattern in endpoint.event_types if pattern != ANY]
+        receives = "all" if ANY in endpoint.event_types else "some"
+        super().__init__(data, initial={"name": endpoint.name, "receives": receives, "event_types": chosen})
+        # A pattern such as invoice.* may have come through the API, and stays until it is unticked.
+        self.described = dict.fromkeys(chosen, "") | {each.name: each.description for each in catalogue}
+        self.fields["event_types"].choices = [(name, name) for name in self.described]  # type: ignore[attr-defined]
+        self.is_new = endpoint._state.adding
+        if not self.is_new:
+            del self.fields["secret"]
+
+    def clean(self) -> None:
+        if self.cleaned_data.get("receives") == "some" and self.cleaned_data.get("event_types") == []:
+            self.add_error("event_types", "Tick at least one event type.")
+
+    @property
+    def changes(self) -> dict[str, Any]:
+        typed = self.cleaned_data
+        changes = {name: typed[name] for name in ("name", "secret") if typed.get(name)}
+        if self.is_new or {"receives", "event_types"} & {*self.changed_data}:
+            changes["event_types"] = [ANY] if typed["receives"] == "all" else typed["event_types"]
+        return changes
+
+
+class ChannelForm(Form):
+    """Where an endpoint leads. The fields follow from the settings that its kind declares."""
+
+    def __init__(self, data: Any, channel: Channel | None = None) -> None:
+        super().__init__(data, prefix=channel.pk if channel else "channel")
+        self.channel = channel
+        self.connection = channel.connection if channel else Connection(kind=FOR_CUSTOMERS.connection.name)
+        self.fields = setting_fields(self.connection, shared=False)
+        for field in self.fields.values():
+            field.help_text = field.help_text.replace(" It is never shown again.", "")
+        url = self.fields["url"]
+        url.widget.attrs |= {"inputmode": "url", "placeholder": "https://example.com/webhooks"}
+        url.help_text = "It may hold a secret, so only its host is shown afterwards."
+        if channel:
+            url.widget.attrs["placeholder"] = f"{channel.host}/…"
+            url.help_text = "Leave it empty to keep the present one."
+
+    @property
+    def advanced(self) -> dict[str, list[forms.BoundField]]:
+        named = sections(self.connection, shared=False)
+        return {heading: [self[name] for name in names if name != "url"] for heading, names in named.items()}
+
+    @property
+    def is_unfolded(self) -> bool:
+        return any(field.errors or field.data for fields in self.advanced.values() for field in fields)
+
+    @property
+    def changes(self) -> dict[str, Any]:
+        typed = {name: value for name, value in self.cleaned_data.items() if value}
+        return with_cleared(self.connection, typed) | {"kind": FOR_CUSTOMERS.name}
+
+
+class SinceForm(Form):
+    since = MomentField()
+
+
+class ConfirmationForm(SinceForm):
+    """With what the person was shown, so that no more than that is sent."""
+
+    seen_at = MomentField()
+    confirmed = forms.IntegerField(min_value=0)

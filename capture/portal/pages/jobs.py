@@ -1,0 +1,122 @@
+"""Sending many deliveries at once: first the count, then the job."""
+
+from datetime import datetime, timedelta
+from functools import cached_property
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse, QueryDict
+from django.shortcuts import get_object_or_404
+from django.utils import timezone
+
+from capture.core.actors import Role
+from capture.portal.forms import ConfirmationForm, SinceForm
+from capture.portal.pages.base import PortalView
+from failures import backfills, jobs, orders
+from failures.filters import Events, FailureFilter
+from failures.models import FailureEvent, Job
+
+USUAL_SPAN = timedelta(days=1)
+
+
+class OrderPage(PortalView):
+    action: Job.Action
+
+    def usual_since(self) -> datetime:
+        return timezone.now() - USUAL_SPAN
+
+    def count(self, since: datetime, seen_at: datetime) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def start(self, since: datetime, seen_at: datetime, confirmed: int) -> Job:
+        raise NotImplementedError
+
+    @property
+    def is_for_one(self) -> bool:
+        return "pk" in self.kwargs
+
+    def get(self, request: HttpRequest) -> HttpResponse:
+        self.actor.require(Role.CONTRIBUTOR, self.endpoint if self.is_for_one else [], self.action)
+        usual = self.usual_since().replace(second=0, microsecond=0).isoformat()
+        form, seen_at, counted = SinceForm({"since": usual} | request.GET.dict()), timezone.now(), {}
+        with self.telling_refusals():
+            counted = self.count(form.cleaned_data["since"], seen_at) if form.is_valid() else {}
+        return self.show(
+            self.action,
+            endpoint=self.endpoint if self.is_for_one else None,
+            form=form,
+            seen_at=seen_at,
+            running=jobs.under_way(Job.objects.visible_to(self.actor)),
+            **counted,
+        )
+
+    def post(self, request: HttpRequest) -> HttpResponse:
+        self.actor.require(Role.CONTRIBUTOR, self.endpoint if self.is_for_one else [], self.action)
+        if (form := ConfirmationForm(request.POST)).is_valid():
+            with self.telling_refusals():
+                return self.lead_to("job", self.start(**form.cleaned_data).pk)
+        return self.get(request)
+
+
+class ResubmitPage(OrderPage):
+    section = "deliveries"
+    action = Job.Action.RESUBMIT
+
+    @cached_property
+    def failures(self) -> Events:
+        endpoints = self.endpoints.filter(pk=self.endpoint.pk) if self.is_for_one else self.endpoints
+        return FailureEvent.objects.unresolved().visible_to(self.actor).filter(endpoint__in=endpoints)
+
+    def usual_since(self) -> datetime:
+        """So that it starts out with all of them."""
+        oldest = self.failures.order_by("pk").first()
+        return oldest.updated_at - timedelta(minutes=1) if oldest else super().usual_since()
+
+    def count(self, since: datetime, seen_at: datetime) -> dict[str, Any]:
+        events = self._between(since, seen_at).qs
+        preview = orders.preview(self.action, events, events.count(), seen_at)
+        return {"count": preview.accepted, "refused": jobs.explained(preview.refused)}
+
+    def start(self, since: datetime, seen_at: datetime, confirmed: int) -> Job:
+        order = orders.Order(self.action, seen_at=seen_at, confirmed=confirmed)
+        return orders.start(self.actor, self._between(since, seen_at), order)
+
+    def _between(self, since: datetime, until: datetime) -> FailureFilter:
+        query = QueryDict(mutable=True)
+        query.update({"since": since.isoformat(), "as_of": until.isoformat()})
+        failures = FailureFilter(query, self.failures)
+        failures.form.full_clean()
+        return failures
+
+
+class BackfillPage(OrderPage):
+    action = Job.Action.BACKFILL
+
+    def count(self, since: datetime, seen_at: datetime) -> dict[str, Any]:
+        return {"count": backfills.find(self.actor, self.endpoint, since).count()}
+
+    def start(self, since: datetime, seen_at: datetime, confirmed: int) -> Job:
+        return backfills.start(self.actor, self.endpoint, since, seen_at, confirmed=confirmed)
+
+
+class JobPage(PortalView):
+    section = "deliveries"
+    is_live = True
+
+    @cached_property
+    def job(self) -> Job:
+        return get_object_or_404(Job.objects.visible_to(self.actor), pk=self.kwargs["job"])
+
+    def get(self, request: HttpRequest) -> HttpResponse:
+        jobs.catch_up(job := self.job)
+        return self.show(
+            "job",
+            job=job,
+            progress=job.handled - job.unsent,
+            results=jobs.results(job),
+            refused=jobs.explained(job.refused) + jobs.lapsed(job),
+            is_held=job.unsent and job.endpoints.filter(paused=True).exists(),
+        )
+
+    def post(self, request: HttpRequest) -> HttpResponse:
+        jobs.cancel(self.actor, self.job)
+        return self.lead_to("job", self.job.pk)

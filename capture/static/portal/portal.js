@@ -1,0 +1,14 @@
+// Every page works without this file.
+"use strict";
+
+document.documentElement.classList.add("scripted");
+{
+  const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
+  const reach = isSecureContext && top !== self ? "samesite=none; secure; partitioned" : "samesite=lax";
+  document.cookie = `capture_portal_zone=${zone}; path=/portal/; max-age=31536000; ${reach}`;
+}
+
+document.addEventListener("change", ({ target }) => {
+  if (target.matches("[data-submits]")) target.form.requestSubmit();
+  if (target.matches("[name=event_types]")) target.form.elements.receives.value = "some";
+});
