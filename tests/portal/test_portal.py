@@ -213,7 +213,11 @@ def test_enabling_offers_what_was_missed(live, endpoint, hook, api):
 
 
 def test_an_operator_sets_the_look(live, portal, logged_in, operator):
-    browser, form = logged_in(operator), admin.url("portal", "change", portal.pk)
+    browser, form = logged_in(operator), admin.url("portal", "add")
+    assert browser.post(form, admin.Page(browser.get(form)).values | {"project": live.project_id}).context["errors"]
+    portal.delete()
+    admin.save(browser, form, {"project": live.project_id, "new_logo": SimpleUploadedFile("logo", PNG + b"old")})
+    form = admin.url("portal", "change", Portal.objects.get().pk)
     svg = SimpleUploadedFile("logo.png", b"<svg onload='alert(1)'/>", "image/png")
     for wrong in ({"new_logo": svg}, {"colour": "red;}"}, {"frame_origins": "*"}, {"frame_origins": "https://a.b;x"}):
         assert browser.post(form, admin.Page(browser.get(form)).values | wrong).context["errors"]
@@ -222,6 +226,8 @@ def test_an_operator_sets_the_look(live, portal, logged_in, operator):
     logo = Client().get(f"{root_of(enter(live))}/logo")
     assert (logo.content, logo["Content-Type"]) == (PNG, "image/png")
     assert "frame-ancestors https://app.example.com http://localhost:3000" in logo["Content-Security-Policy"]
+    admin.save(browser, form, {"remove_logo": "on", "frame_origins": ""})
+    assert "<img" not in enter(live).html
 
 
 def test_any_colour_stays_readable():
