@@ -1,6 +1,7 @@
 """Talking to the OpenID provider. Authlib does discovery, PKCE, state, nonce and the checks on the ID token."""
 
 import logging
+import re
 import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,13 +10,14 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import requests
-from authlib.integrations.django_client import DjangoIntegration, DjangoOAuth2App
+from authlib.integrations.django_client import DjangoIntegration, DjangoOAuth2App, OAuthError
 from authlib.integrations.requests_client import OAuth2Session
 from django.conf import settings
 from django.http import HttpRequest
 from django.urls import reverse
 from requests.adapters import HTTPAdapter
 
+from capture.core.identities import groups_in
 from capture.core.origins import public_link
 from deliveries.transports.outbound import proxy, sockets
 
@@ -23,6 +25,7 @@ logger = logging.getLogger(__name__)
 
 # For connecting and for each read. A web thread waits meanwhile.
 TIMEOUT_SECONDS = 5
+_CODE = re.compile("[a-z_]{1,40}")
 
 
 class ProviderError(Exception):
@@ -76,12 +79,22 @@ def _client() -> _Client:
     )
 
 
+def _details(error: Exception) -> dict[str, object]:
+    """Not its text, which quotes URLs and the provider's reply, and with them a code, a token or the secret."""
+    words = {"code": getattr(error, "error", ""), "claim": getattr(error.__cause__, "claim", "")}
+    return {
+        "error": type(error).__name__,
+        "status_code": getattr(getattr(error, "response", None), "status_code", None),
+        **{name: word for name, word in words.items() if _CODE.fullmatch(str(word))},
+    }
+
+
 @contextmanager
-def _asking_provider() -> Iterator[None]:
+def _asking_provider(step: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # Authlib raises whatever a malformed answer happens to cause.
-        logger.warning("Single sign-on failed: %.500r", f"{type(error).__name__}: {error}")
+        logger.warning("Single sign-on failed.", extra={"fields": {"step": step, **_details(error)}})
         if isinstance(error, requests.ConnectionError | requests.Timeout):
             cause = "Capture cannot reach the login provider."
         elif getattr(error, "error", None) == "access_denied":
@@ -94,7 +107,7 @@ def _asking_provider() -> Iterator[None]:
 def begin(request: HttpRequest, next_url: str, *, ask_again: bool) -> str:
     """Returns the provider's page. Each login has its own state in the session, so tabs do not disturb each other."""
     client, callback = _client(), public_link(reverse("sso-callback"), request)
-    with _asking_provider():
+    with _asking_provider("discovery"):
         login = client.create_authorization_url(callback, **({"prompt": "login"} if ask_again else {}))
     client.save_authorize_data(request, redirect_uri=callback, next=next_url, **login)
     return str(login["url"])
@@ -109,20 +122,21 @@ def next_url_of(request: HttpRequest) -> str | None:
 def finish(request: HttpRequest) -> dict[str, Any]:
     """Returns the person's claims. Some providers keep all but the subject for their userinfo endpoint."""
     client, groups = _client(), settings.CAPTURE_OIDC_GROUPS_CLAIM
-    with _asking_provider():
+    with _asking_provider("token"):
         token = client.authorize_access_token(request)
         # Authlib puts the ID token's claims under "userinfo" once it has checked them.
         if "id_token" not in token or not token["userinfo"]["sub"]:
-            raise ValueError("the answer has no ID token with a subject")
+            raise OAuthError("no_id_token_with_a_subject")
         claims = dict(token["userinfo"])
         # Entra ID sends this in place of more than 200 groups.
         is_cut_short = groups in claims.get("_claim_names", {})
-        is_whole = (not groups or groups in claims) and ("preferred_username" in claims or "email" in claims)
-        if not (is_whole or is_cut_short) and "userinfo_endpoint" in client.server_metadata:
-            claims = dict(client.userinfo(token=token)) | claims
     if is_cut_short:
         raise ProviderError(
             "You are in more groups than the login provider will list, so Capture cannot tell which roles you have. "
             "An operator can have it list only the groups that are assigned to Capture."
         )
-    return claims
+    is_whole = (not groups or groups_in(claims) is not None) and ("preferred_username" in claims or "email" in claims)
+    if is_whole or "userinfo_endpoint" not in client.server_metadata:
+        return claims
+    with _asking_provider("userinfo"):
+        return dict(client.userinfo(token=token)) | claims

@@ -1,5 +1,6 @@
 """Single sign-on's two pages. They import `oidc` when they are used, so that no other process loads Authlib."""
 
+import threading
 from http import HTTPStatus
 from typing import Any
 
@@ -17,13 +18,23 @@ from capture.core.origins import client_ip
 from capture.core.pages import trail
 from capture.core.pages.accounts import LOGGED_OUT
 
+# Anyone can open these pages, and they wait for the provider. If it hangs, the other threads go on publishing.
+_TURNS = threading.BoundedSemaphore(max(settings.CAPTURE_WEB_THREADS // 2, 1))
+
 
 @method_decorator(never_cache, "dispatch")
 class SignOnView(View):
     def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
         if not settings.CAPTURE_OIDC_ISSUER:
             raise Http404
-        return super().dispatch(request, *args, **kwargs)
+        if not _TURNS.acquire(blocking=False):
+            waiting = render(request, "registration/waiting.html", status=HTTPStatus.TOO_MANY_REQUESTS)
+            waiting["Refresh"] = waiting["Retry-After"] = "1"
+            return waiting
+        try:
+            return super().dispatch(request, *args, **kwargs)
+        finally:
+            _TURNS.release()
 
     def refuse(self, cause: object, status: HTTPStatus, next_url: str = "/") -> HttpResponse:
         return render(self.request, "registration/refused.html", {"cause": cause, "next": next_url}, status=status)

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.db import transaction
-from django.db.models import F, QuerySet
+from django.db.models import F, Q, QuerySet
 from django.http import HttpRequest
 from django.utils import timezone
 
@@ -49,9 +49,13 @@ def make_link(
     actor.require(Role.DEVELOPER, environment, "create_portal_link")
     customer = Customer(environment.pk, _cleaned(customer_id), read_only)
     secret = f"{portals.key_of(environment.project_id)}-{secrets.token_hex(24)}"
-    new = NewLink(secret, TOKEN_PREFIX + secrets.token_hex(24), timezone.now() + life)
+    now = timezone.now()
+    if actor.key and actor.key.expires_at:
+        life = min(life, actor.key.expires_at - now)
+    new = NewLink(secret, TOKEN_PREFIX + secrets.token_hex(24), now + life)
     PortalLink.objects.create(
         environment=environment,
+        key=actor.key,
         customer_id=customer.id,
         read_only=read_only,
         url_digest=_digest(new.secret),
@@ -123,7 +127,10 @@ def _count(actor: Actor, column: str, count: int, limit: int, code: str) -> None
 
 
 def _working() -> QuerySet[PortalLink]:
-    return PortalLink.objects.filter(expires_at__gt=timezone.now())
+    """Whoever took a key could otherwise keep its customers' access for a week after it was revoked."""
+    now = timezone.now()
+    keys = ApiKey.objects.filter(revoked_at=None, user__is_active=True).exclude(expires_at__lte=now)
+    return PortalLink.objects.filter(Q(key=None) | Q(key__in=keys), expires_at__gt=now)
 
 
 def _actor_for(links: QuerySet[PortalLink], ip: str | None) -> Actor | None:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 from django.conf import settings
 from django.contrib.auth.hashers import make_password
@@ -35,13 +35,21 @@ class Person:
     @classmethod
     def from_claims(cls, claims: Mapping[str, Any]) -> "Person":
         """Providers leave the groups out for someone who has none, and some send a single one as a string."""
-        groups = claims.get(settings.CAPTURE_OIDC_GROUPS_CLAIM)
+        groups = groups_in(claims)
         names = [name for name in (groups if isinstance(groups, list) else [groups]) if isinstance(name, str)]
         wanted = next(filter(None, (_text(claims.get(name)) for name in ("preferred_username", "email", "name"))), "")
         return cls(str(claims["sub"]), wanted, _profile(claims), frozenset(map(_group_name, names)))
 
     def is_in(self, group: str) -> bool:
         return _group_name(group) in self.groups
+
+
+def groups_in(claims: Mapping[str, Any]) -> Any:
+    """Dots lead into nested claims, unless a claim has that whole name, as those named by a URL do."""
+    name, found = settings.CAPTURE_OIDC_GROUPS_CLAIM, cast(Any, claims)
+    for part in [name] if name in claims else name.split("."):
+        found = found.get(part) if isinstance(found, Mapping) else None
+    return found
 
 
 def _group_name(name: str) -> str:
@@ -107,7 +115,7 @@ def _develops(user: User) -> bool:
 def follows_provider(user: User) -> bool:
     """Whether each login sets their groups."""
     identity = Identity.objects.filter(user=user, issuer=settings.CAPTURE_OIDC_ISSUER)
-    return bool(settings.CAPTURE_OIDC_GROUPS_CLAIM) and not user.is_service_account and identity.exists()
+    return bool(settings.CAPTURE_OIDC_GROUPS_CLAIM) and identity.exists()
 
 
 @transaction.atomic

@@ -16,7 +16,7 @@ DEFAULT_PROJECT = "default"
 
 
 def set_up() -> str | None:
-    """Create whatever is missing. Returns the operator's password, on the first run only."""
+    """Create whatever is missing. The first run returns the operator's password, or "" if passwords are off."""
     if _needs_migrating():
         call_command("migrate", interactive=False, verbosity=0)
     return create_first_objects()
@@ -34,9 +34,15 @@ def create_first_objects() -> str | None:
         Project.objects.get_or_create(slug=DEFAULT_PROJECT, defaults={"name": "Default"})
         if User.objects.filter(username=OPERATOR).exists():
             return None
-        password = secrets.token_urlsafe(15)
-        User.objects.create_superuser(OPERATOR, password=password)
+        password = secrets.token_urlsafe(15) if settings.CAPTURE_PASSWORD_LOGIN else ""
+        User.objects.create_superuser(OPERATOR, password=password or None)
         return password
+
+
+def way_in() -> str:
+    """For a first operator who is shown no password."""
+    command = "changepassword" if settings.CAPTURE_PASSWORD_LOGIN else "loginlink"
+    return f"To log in, first run `capture {command} {OPERATOR}`."
 
 
 def require_set_up() -> None:

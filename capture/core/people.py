@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from capture.core import audit
 from capture.core.actors import Actor, Role
-from capture.core.models import ApiKey, Scope, User
+from capture.core.models import ApiKey, Identity, Scope, User
 from capture.core.writing import Changes, Edit
 
 
@@ -21,6 +21,8 @@ def save_user(actor: Actor, user: User, changes: Changes) -> User:
     if user.is_service_account and user.has_usable_password():
         edit.set({"password": make_password(None)}, audited=False)
     edit.save()
+    if user.is_service_account:
+        Identity.objects.filter(user=user).delete()
     if user.is_superuser != was_operator:
         roles = audit.change(*("operator" if held else None for held in (was_operator, user.is_superuser)))
         audit.record(actor, "grant_role" if user.is_superuser else "revoke_role", user, changes={"role": roles})

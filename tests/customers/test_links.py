@@ -1,10 +1,14 @@
+from datetime import timedelta
+
 import pytest
 from django.core import serializers
+from django.utils import timezone
+from django.utils.dateparse import parse_datetime
 
 from capture.console import upkeep
 from capture.core import customers
 from capture.core.actors import Customer
-from capture.core.models import AuditEntry, PortalLink, Project, User
+from capture.core.models import ApiKey, AuditEntry, PortalLink, Project, User
 from tests.support.api import Api, CustomerApi, error_of
 from tests.support.working import at_once
 
@@ -58,6 +62,28 @@ def test_ending_takes_one_customers_access_in_one_environment(api, acme, live):
     acme.get("/api/endpoints", expect=401)
     assert customers.actor_for_session(session.secret) is None
     assert rival.ids("/api/endpoints") == in_test.ids("/api/endpoints") == []
+
+
+@pytest.mark.parametrize(
+    "end",
+    [
+        lambda: ApiKey.objects.update(revoked_at=timezone.now()),
+        lambda: ApiKey.objects.update(expires_at=timezone.now()),
+        lambda: User.objects.update(is_active=False),
+        lambda: User.objects.all().delete(),
+    ],
+    ids=["revoked", "expired", "deactivated", "deleted"],
+)
+def test_a_link_ends_with_the_key_that_made_it(api, acme, end):
+    session, unused = customers.redeem(secret_of(acme)), CustomerApi(api, "acme")
+    end()
+    acme.get("/api/endpoints", expect=401)
+    assert (customers.actor_for_session(session.secret), customers.redeem(secret_of(unused))) == (None, None)
+
+
+def test_a_link_promises_no_more_time_than_its_key_has(api):
+    ApiKey.objects.update(expires_at=(end := timezone.now() + timedelta(minutes=5)))
+    assert abs(parse_datetime(CustomerApi(api, "acme").link["expires_at"]) - end) < timedelta(seconds=1)
 
 
 def test_a_link_does_not_outlive_its_project_or_an_erasure(api, acme):

@@ -41,7 +41,7 @@ class UserForm(WriteForm, UserChangeForm[User]):
 
 class NewUserForm(WriteForm, AdminUserCreationForm[User]):
     def validate_passwords(self, *args: Any, **kwargs: Any) -> None:
-        if self.cleaned_data.get("is_service_account"):
+        if self.cleaned_data.get("is_service_account") or not settings.CAPTURE_PASSWORD_LOGIN:
             self.cleaned_data["usable_password"] = "false"  # noqa: S105
         super().validate_passwords(*args, **kwargs)
 
@@ -75,7 +75,10 @@ class UserAdmin(GrantsRoles, auth_admin.UserAdmin[User]):
     ]
 
     def get_fieldsets(self, request: HttpRequest, obj: User | None = None) -> Any:
-        own = self.service_account_fieldsets if obj and obj.is_service_account else super().get_fieldsets(request, obj)
+        usual = super().get_fieldsets(request, obj)
+        own: Any = self.service_account_fieldsets if obj and obj.is_service_account else usual
+        if not settings.CAPTURE_PASSWORD_LOGIN:
+            own = [(title, {"fields": [n for n in part["fields"] if "password" not in n]}) for title, part in own]
         sign_on = [("Single sign-on", {"fields": ["known_as", "claimed_groups"]})] * hasattr(obj, "identity")
         return [*own, *sign_on, *self.role_fieldsets(request, obj)]
 

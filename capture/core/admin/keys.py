@@ -21,7 +21,7 @@ SCOPES = {
     Scope.PUBLISH: "Publish: publishes and cancels messages, and reads nothing. For an application.",
     Scope.READ: "Read: reads, payloads included, but changes nothing and gets no secret.",
     Scope.METRICS: "Metrics: reads only /api/metrics, for the whole site. Its user must be an operator.",
-    Scope.FULL: "Full: all that its user may do. An operator's also reads the whole site's audit log and metrics.",
+    Scope.FULL: "Full: all that its user may do.",
 }
 NEVER = "never"
 LIVES = {"30": "In 30 days", "90": "In 90 days", "365": "In a year", NEVER: "Never"}
@@ -70,7 +70,7 @@ class ApiKeyAdmin(OperatorAdmin[ApiKey]):
     def formfield_for_foreignkey(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
         kwargs["help_text"] = {
             "user": "The key has at most this user's roles. Choose a service account, so that it outlives its maker.",
-            "environment": "The key publishes and reads only here.",
+            "environment": "The key acts only here, but an operator's also reads the whole site's audit log.",
         }[db_field.name]
         return super().formfield_for_foreignkey(db_field, request, **kwargs)
 

@@ -3,7 +3,7 @@ from rest_framework import generics, serializers
 
 from capture.core.api.serializers import OptionalNameField
 from capture.core.api.views import IsOperator, KeyedView
-from capture.core.models import AuditEntry, AuditSubject
+from capture.core.models import AuditEntry, AuditSubject, Scope
 
 
 class AuditSubjectSerializer(serializers.ModelSerializer[AuditSubject]):
@@ -36,8 +36,9 @@ class AuditFilter(django_filters.FilterSet):
 
 
 class AuditView(KeyedView, generics.ListAPIView[AuditEntry]):
-    """The audit log of the whole site, for an operator's full key. A `read` key stays within its environment."""
+    """The audit log of the whole site, for operators."""
 
+    admits = {Scope.READ: {"get"}}
     audit_action = "read_audit"
     permission_classes = [IsOperator]
     queryset = AuditEntry.objects.prefetch_related("subjects")

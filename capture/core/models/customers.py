@@ -1,6 +1,7 @@
 from django.db import models
 
 from capture.core.db.fields import NameField
+from capture.core.models.keys import ApiKey
 from capture.core.models.projects import Environment
 
 
@@ -8,6 +9,8 @@ class PortalLink(models.Model):
     """A customer's access until a time: a URL that starts one session, and a bearer token. Only digests are kept."""
 
     environment = models.ForeignKey(Environment, models.CASCADE, related_name="+")
+    # The key that made it, with which it ends.
+    key = models.ForeignKey(ApiKey, models.CASCADE, null=True, blank=True, related_name="+")
     customer_id = NameField()
     read_only = models.BooleanField(default=False)
     url_digest = models.CharField(max_length=64, unique=True)

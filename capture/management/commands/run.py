@@ -35,10 +35,10 @@ class Command(BaseCommand):
             stop = StopRequest()
             password = installation.set_up()
             self.stdout.write(f"Capture is at {public_link()} (Ctrl-C stops it)")
-            if password and settings.CAPTURE_LOG_FORMAT == "json":  # Such a log is collected, so it gets no secret.
-                self.stdout.write(f"To log in, first run `capture changepassword {installation.OPERATOR}`.")
-            elif password:
+            if password and settings.CAPTURE_LOG_FORMAT != "json":  # Such a log is collected, so it gets no secret.
                 self._welcome(password)
+            elif password is not None:
+                self.stdout.write(installation.way_in())
             self.stdout.flush()
             web = ProcessGroup(lambda: server.WebServer(listener).run(), server.GRACE_SECONDS + 5)
         worker = ProcessGroup(lambda: call_command("worker", verbosity=0), settings.CAPTURE_MAX_TIMEOUT_SECONDS + 20)

@@ -11,4 +11,6 @@ class Command(BaseCommand):
     def handle(self, **options: Any) -> None:
         if password := installation.set_up():
             self.stdout.write(f"Operator: {installation.OPERATOR}\nPassword: {password} (shown only this once)")
+        elif password is not None:
+            self.stdout.write(installation.way_in())
         self.stdout.write("Capture is set up.")

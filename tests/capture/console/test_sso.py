@@ -5,6 +5,7 @@ import select
 import socket
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from urllib.parse import parse_qs, urlsplit
 
@@ -16,13 +17,15 @@ from django.core.management import CommandError, call_command
 from django.test import Client
 
 from capture.console import oidc
-from capture.core import envvars
+from capture.core import envvars, identities, people
+from capture.core.actors import CAPTURE
 from capture.core.models import AuditEntry, Identity, User
 from tests.support.access import set_role
 from tests.support.admin import Page, url
 from tests.support.installation import Installation
 from tests.support.openid_provider import CLIENT_ID, CLIENT_SECRET, PASSWORD, OpenIdProvider
 from tests.support.receivers import refusing_port
+from tests.support.working import at_once
 
 CALLBACK = "http://testserver/login/sso/callback"
 
@@ -75,6 +78,10 @@ def actions():
     return list(AuditEntry.objects.order_by("pk").values_list("action", flat=True))
 
 
+def failures(caplog):
+    return [record.fields for record in caplog.records if record.name == oidc.__name__]
+
+
 def test_a_matching_name_and_address_take_over_nothing(sign_on, operator):
     User.objects.update(email="root@example.com")
     user = sign_on(preferred_username="Admin", email="root@example.com")
@@ -122,6 +129,28 @@ def test_groups_follow_the_claim_in_each_of_its_forms(sign_on, settings):
     assert (actions().count("join_group"), actions().count("leave_group"), Group.objects.count()) == (5, 5, 4)
 
 
+@pytest.mark.parametrize(
+    ("name", "claims"),
+    [
+        ("realm_access.roles", {"realm_access": {"roles": ["support"]}}),
+        ("realm_access.roles", {"realm_access": {"roles": ["support"]}, "only_in_userinfo": True}),
+        ("https://example.com/groups", {"https://example.com/groups": ["support"]}),
+    ],
+)
+def test_a_groups_claim_with_dots(sign_on, settings, name, claims):
+    Group.objects.create(name="support")
+    settings.CAPTURE_OIDC_GROUPS_CLAIM = name
+    assert groups_of(sign_on(**claims)) == ["support"]
+    assert groups_of(sign_on(realm_access=["support"])) == []
+
+
+@pytest.mark.django_db(transaction=True)
+def test_simultaneous_first_logins_make_one_user_for_each_person():
+    twins = [identities.Person(subject, "ada", {}, frozenset()) for subject in "1122"]
+    users = at_once(*(lambda person=person: identities.admit(CAPTURE, person) for person in twins))
+    assert sorted(user.username for user in users) == ["ada", "ada", "ada-2", "ada-2"]
+
+
 def test_too_many_groups_are_not_taken_for_none(sign_on, provider, visit, client):
     Group.objects.create(name="support")
     user = sign_on(groups=["support"])
@@ -165,6 +194,16 @@ def test_a_closed_account_stays_out(sign_on, visit, client, change):
     assert (denial.action, denial.subjects.get().name) == ("log_in", "ada")
 
 
+def test_single_sign_on_never_leads_to_a_service_account(sign_on):
+    account = people.save_user(CAPTURE, sign_on(), {"is_service_account": True})
+    assert sign_on().username == "ada-2"
+    with pytest.raises(CommandError, match="service account"):
+        call_command("linkuser", "ada", "ada-2")
+    with pytest.raises(CommandError):  # It would be deactivated, and its keys would stop.
+        call_command("linkuser", "ada-2", "ada")
+    assert User.objects.get(pk=account.pk).is_active
+
+
 def test_an_operator_links_a_user_from_before(sign_on):
     old = User.objects.create_user("ada", password="an old password")
     assert sign_on().username == "ada-2"
@@ -194,7 +233,7 @@ def test_an_answer_counts_only_in_the_browser_that_asked(visit, client):
 def test_a_token_for_another_login_is_refused(visit, client, caplog):
     start = {"Location": client.get("/login/sso")["Location"].replace("nonce=", "nonce=x")}
     assert client.get(visit(start)).status_code == 400
-    assert "nonce" in caplog.text
+    assert failures(caplog)[0]["claim"] == "nonce"
 
 
 def test_the_provider_insists_on_pkce_and_the_redirect_uri(visit, client):
@@ -205,14 +244,28 @@ def test_the_provider_insists_on_pkce_and_the_redirect_uri(visit, client):
 
 
 def test_a_refusal_by_the_provider_is_a_plain_page(visit, client, settings, caplog):
-    cancelled = re.sub(r"code=\w+", "error=access_denied", visit(client.get("/login/sso")))
+    cancelled = re.sub(r"code=\w+", "error=access_denied&error_description=quoted", visit(client.get("/login/sso")))
     assert "was cancelled" in client.get(cancelled).text
     settings.CAPTURE_OIDC_CLIENT_SECRET = "a wrong secret"
     assert "refused Capture" in client.get(visit(client.get("/login/sso"))).text
-    assert "invalid_client" in caplog.text
-    assert "a wrong secret" not in caplog.text
     settings.CAPTURE_OIDC_ISSUER += "/wrong"
     assert client.get("/login/sso").status_code == 502
+    logged = [(each["step"], each.get("code", each["status_code"])) for each in failures(caplog)]
+    assert logged == [("token", "access_denied"), ("token", "invalid_client"), ("discovery", 404)]
+    assert not re.search("quoted|a wrong secret|http:", f"{caplog.text}{failures(caplog)}")
+
+
+def test_a_provider_that_hangs_holds_only_half_of_the_threads(client, settings):
+    with ThreadPoolExecutor() as pool, socket.create_server(("127.0.0.1", 0)) as silent:
+        silent.settimeout(30)
+        settings.CAPTURE_OIDC_ISSUER = f"http://127.0.0.1:{silent.getsockname()[1]}"
+        held = [pool.submit(Client().get, "/login/sso") for _ in range(settings.CAPTURE_WEB_THREADS // 2)]
+        connections = [silent.accept()[0] for _ in held]
+        waiting = [client.get(path) for path in ("/login/sso", "/login/sso/callback")]
+        for connection in connections:
+            connection.close()
+    assert [(page.status_code, page["Refresh"]) for page in waiting] == [(429, "1")] * 2
+    assert {page.status_code for page in (*(each.result() for each in held), client.get("/login/sso"))} == {502}
 
 
 def test_a_provider_that_is_down_is_a_plain_page(visit, client, settings):

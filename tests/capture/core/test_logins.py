@@ -5,8 +5,8 @@ from django.contrib.auth import get_user
 from django.core.management import CommandError, call_command
 from django.test import Client
 
-from capture.core.models import AuditEntry, User
-from tests.support.admin import url
+from capture.core.models import AuditEntry, Keyring, User
+from tests.support.admin import Page, url
 
 LOGIN = {"username": "admin", "password": "correct horse battery staple"}
 
@@ -55,6 +55,22 @@ def test_without_passwords_only_a_link_from_the_command_line_lets_an_operator_in
     assert Client().post(link).status_code == 400
     done = AuditEntry.objects.filter(denied=False).order_by("pk").values_list("action", flat=True)
     assert list(done) == ["create_login_link", "use_login_link"]
+
+
+def test_without_passwords_no_new_user_gets_one(settings, logged_in, operator):
+    settings.CAPTURE_PASSWORD_LOGIN = False
+    admin, typed = logged_in(operator), dict.fromkeys(["password1", "password2"], LOGIN["password"])
+    form = admin.get(url("user", "add"))
+    assert 'type="password"' not in form.text
+    assert admin.post(url("user", "add"), Page(form).values | typed | {"username": "ada"}).status_code == 302
+    change = url("user", "change", User.objects.get(username="ada").pk)
+    assert admin.post(change, Page(admin.get(change)).values | {"first_name": "Ada"}).status_code == 302
+
+    operator.delete()
+    Keyring.objects.all().delete()
+    call_command("setup", stdout=(output := StringIO()))
+    assert output.getvalue() == "To log in, first run `capture loginlink admin`.\nCapture is set up.\n"
+    assert [user.has_usable_password() for user in User.objects.all()] == [False, False]
 
 
 def test_a_link_is_for_ten_minutes_and_one_user_who_may_log_in(client, later, user_with):
