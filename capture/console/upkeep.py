@@ -11,6 +11,7 @@ from django.contrib.admin.models import LogEntry
 from django.contrib.sessions.models import Session
 from django.db.models import QuerySet
 from django.utils import timezone
+from django_q.models import Task
 from django_q.tasks import async_task
 
 from capture.core import repeats
@@ -95,5 +96,7 @@ def _outdated_records() -> dict[str, QuerySet[Any]]:
         "Portal links": PortalLink.objects.filter(expires_at__lt=now),
         "Customers' daily counts": CustomerUsage.objects.filter(day__lt=now.date()),
         "Login sessions": Session.objects.filter(expire_date__lt=now),
+        # django-q2 keeps each with its exception's text, which could quote data. The log has what may be shown.
+        "Failed tasks": Task.objects.order_by(),
         "Failed logins": AccessAttempt.objects.filter(attempt_time__lt=now - settings.AXES_COOLOFF_TIME),
     }

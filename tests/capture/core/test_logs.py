@@ -7,8 +7,11 @@ import re
 import traceback
 
 import pytest
-from django.db import transaction
+from django.core.management import call_command
+from django.db import IntegrityError, OperationalError, transaction
 from django.test import Client
+from django.utils import timezone
+from django_q.models import Task
 
 from capture.core import logs
 from capture.core.request_log import NameTheRequest
@@ -70,6 +73,31 @@ def test_a_failed_task_is_logged_without_its_exceptions_text(log):
     [line] = lines()
     assert line["text"] == "Failed 'tasks.fail' (a-name)"
     assert re.findall(r"^\w+Error.*", line["traceback"], re.MULTILINE) == ["KeyError", "ValueError"]
+
+
+def test_a_failed_tasks_record_is_not_kept(live):
+    Task.objects.create(id="a", result=SECRET, success=False, started=timezone.now(), stopped=timezone.now())
+    call_command("prune")
+    assert not Task.objects.exists()
+
+
+@pytest.mark.parametrize(
+    ("error", "ending"),
+    [
+        (OSError(28, "No space left on device", SECRET), "OSError: [Errno 28] No space left on device"),
+        (OperationalError(f"disk I/O error\n{SECRET}"), "django.db.utils.OperationalError: disk I/O error"),
+        (AttributeError("'list' object has no attribute 'a'"), "AttributeError: 'list' object has no attribute 'a'"),
+        (OSError(f"{SECRET}: [Errno 111] Connection refused"), "OSError"),
+        (IntegrityError(SECRET), "django.db.utils.IntegrityError"),
+    ],
+)
+def test_a_traceback_keeps_only_text_that_cannot_quote_data(log, error, ending):
+    lines = log()
+    try:
+        raise error
+    except Exception:
+        logging.getLogger("capture").exception("It failed.")
+    assert lines()[0]["traceback"].splitlines()[-1] == ending
 
 
 def test_a_failed_attempt_has_one_line_and_a_success_only_at_debug(api, receiver, later, log, caplog):
