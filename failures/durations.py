@@ -15,14 +15,15 @@ BOUNDS = {
     DELIVERY: (0.1, 0.25, 0.5, 1, 2.5, 10, 30, 60, 300, 900, 3600, 6 * 3600, 24 * 3600, float("inf")),
 }
 _SUM = "milliseconds"
+_KEY = ("project_id", "made_by_customer", "kind", "series")
 
-# By project, kind and series.
-Totals = dict[tuple[int, str, str], Counter[str]]
+Totals = dict[tuple[Any, ...], Counter[str]]
 
 
 @dataclass(frozen=True)
 class Histogram:
     project: str
+    made_by_customer: bool
     kind: str
     # Each bound, with how many took no longer.
     buckets: list[tuple[float, int]]
@@ -31,11 +32,11 @@ class Histogram:
 
 def totals_of(attempts: Sequence[Any]) -> Totals:
     endpoints = Endpoint.objects.filter(pk__in={row[1] for row in attempts})
-    projects = dict(endpoints.values_list("pk", "environment__project"))
+    owners = {pk: owner for pk, *owner in endpoints.values_list("pk", "environment__project", "made_by_customer")}
     totals: Totals = defaultdict(Counter)
     for row in attempts:
         for series, milliseconds in durations_of(row):
-            counts = totals[projects[row[1]], row[2], series]
+            counts = totals[*owners[row[1]], row[2], series]
             counts[str(next(bound for bound in BOUNDS[series] if milliseconds / 1000 <= bound))] += 1
             counts[_SUM] += round(milliseconds)
     return totals
@@ -43,20 +44,20 @@ def totals_of(attempts: Sequence[Any]) -> Totals:
 
 def add(totals: Totals) -> None:
     """In the transaction that moves the tallies' marks, whose lock keeps other workers out."""
-    for stored in DurationTotal.objects.filter(project__in={project for project, _, _ in totals}):
-        if (key := (stored.project_id, stored.kind, stored.series)) in totals:
+    for stored in DurationTotal.objects.filter(project__in={key[0] for key in totals}):
+        if (key := tuple(getattr(stored, name) for name in _KEY)) in totals:
             totals[key].update(stored.counts)
     DurationTotal.objects.bulk_create(
-        [DurationTotal(project_id=key[0], kind=key[1], series=key[2], counts=c) for key, c in totals.items()],
+        [DurationTotal(**dict(zip(_KEY, key, strict=True)), counts=counts) for key, counts in totals.items()],
         update_conflicts=True,
-        unique_fields=["project", "kind", "series"],
+        unique_fields=_KEY,
         update_fields=["counts"],
     )
 
 
 def histograms(series: str) -> Iterator[Histogram]:
-    rows = DurationTotal.objects.filter(series=series).order_by("project", "kind")
-    for project, kind, counts in rows.values_list("project__slug", "kind", "counts"):
+    rows = DurationTotal.objects.filter(series=series).order_by(*_KEY)
+    for project, by_customer, kind, counts in rows.values_list("project__slug", "made_by_customer", "kind", "counts"):
         seconds = counts.pop(_SUM) / 1000
         buckets = [(bound, sum(n for top, n in counts.items() if float(top) <= bound)) for bound in BOUNDS[series]]
-        yield Histogram(project, kind, buckets, seconds)
+        yield Histogram(project, by_customer, kind, buckets, seconds)

@@ -18,11 +18,13 @@ from rest_framework.request import Request
 from capture.console.health import SiteHealth
 from capture.core.api.views import IsOperator, KeyedView
 from capture.core.models import Scope
-from deliveries.models import FailureKind, Lane
+from deliveries.models import Endpoint, FailureKind, Lane
 from failures import durations
 from failures.tally_sources import ATTEMPT, DELIVERY
 
 QUEUE_CAP = 1_000_000
+# Endpoints that customers made have series of their own, so that their faults need not wake anybody.
+_MAKERS: dict[bool, dict[str, str]] = {False: {}, True: {"made_by": "customer"}}
 
 
 class SiteCollector(Collector):
@@ -33,30 +35,38 @@ class SiteCollector(Collector):
         for status, count in health.queue(QUEUE_CAP).items():
             queue.add_metric([status], min(count.value, QUEUE_CAP))
         yield queue
-        due_at = health.oldest_due_at()
-        age = (timezone.now() - due_at).total_seconds() if due_at else 0
-        yield GaugeMetricFamily("capture_oldest_due_seconds", "How long the oldest due delivery has waited.", age)
-        attempts = CounterMetricFamily("capture_attempts", "Attempts ever made.", labels=["result"])
-        totals = {result: Sum(f"{result}_attempts", default=0) for result in ("succeeded", "failed")}
-        for result, total in Lane.objects.aggregate(**totals).items():
-            attempts.add_metric([result], total)
-        yield attempts
-        backlog = GaugeMetricFamily("capture_failure_backlog", "Unresolved failures.", labels=["status"])
-        unresolved = dict(health.backlog().values_list("status").annotate(count=Count("*")))
-        for status in FailureKind.values:
-            backlog.add_metric([status], unresolved.get(status, 0))
-        yield backlog
+        yield from _by_maker()
         failing = health.failing_endpoint_count()
         yield GaugeMetricFamily("capture_failing_endpoints", "Staff's unpaused endpoints that fail.", failing)
         yield _histogram("capture_attempt_duration_seconds", "How long attempts took.", ATTEMPT)
         yield _histogram("capture_time_to_delivery_seconds", "From when a delivery was due until it arrived.", DELIVERY)
 
 
+def _by_maker() -> list[Metric]:
+    due = GaugeMetricFamily("capture_oldest_due_seconds", "How long the oldest due delivery has waited.")
+    attempts = CounterMetricFamily("capture_attempts", "Attempts ever made.")
+    backlog = GaugeMetricFamily("capture_failure_backlog", "Unresolved failures.")
+    for by_customer, maker in _MAKERS.items():
+        endpoints = Endpoint.objects.filter(made_by_customer=by_customer)
+        if by_customer and not endpoints.exists():
+            continue
+        health = SiteHealth(endpoints)
+        due_at = health.oldest_due_at()
+        due.add_sample(due.name, maker, (timezone.now() - due_at).total_seconds() if due_at else 0)
+        totals = {result: Sum(f"{result}_attempts", default=0) for result in ("succeeded", "failed")}
+        for result, total in Lane.objects.filter(channel__endpoint__in=endpoints).aggregate(**totals).items():
+            attempts.add_sample(f"{attempts.name}_total", {"result": result, **maker}, total)
+        unresolved = dict(health.backlog().values_list("status").annotate(count=Count("*")))
+        for status in FailureKind.values:
+            backlog.add_sample(backlog.name, {"status": status, **maker}, unresolved.get(status, 0))
+    return [due, attempts, backlog]
+
+
 def _histogram(name: str, meaning: str, series: str) -> Metric:
-    family = HistogramMetricFamily(name, meaning, labels=["project", "kind"])
+    family = HistogramMetricFamily(name, meaning, labels=["project", "kind", "made_by"])
     for each in durations.histograms(series):
         buckets = [(floatToGoString(bound), count) for bound, count in each.buckets]
-        family.add_metric([each.project, each.kind], buckets, each.seconds)
+        family.add_metric([each.project, each.kind, *_MAKERS[each.made_by_customer].values()], buckets, each.seconds)
     return family
 
 

@@ -1,7 +1,7 @@
 # Run with: promtool test rules alerts.test.yml
 rule_files: [alerts.yml]
 tests:
-  - name: A healthy site raises nothing, even with one of its web servers down
+  - name: A healthy site raises nothing, even with one web server down and customers' endpoints in trouble
     interval: 1m
     input_series:
       - {series: 'up{job="capture", instance="a"}', values: 1x60}
@@ -16,6 +16,13 @@ tests:
       - {series: 'capture_attempt_duration_seconds_bucket{job="capture", project="shop", kind="sms", le="+Inf"}', values: 0+100x60}
       - {series: 'capture_time_to_delivery_seconds_bucket{job="capture", project="shop", kind="sms", le="1.0"}', values: 0+99x60}
       - {series: 'capture_time_to_delivery_seconds_bucket{job="capture", project="shop", kind="sms", le="+Inf"}', values: 0+100x60}
+      - {series: 'capture_oldest_due_seconds{job="capture", made_by="customer"}', values: 0+60x60}
+      - {series: 'capture_attempts_total{job="capture", result="failed", made_by="customer"}', values: 0+500x60}
+      - {series: 'capture_failure_backlog{job="capture", status="failed", made_by="customer"}', values: 0+10x60}
+      - {series: 'capture_attempt_duration_seconds_bucket{job="capture", project="shop", kind="webhook", made_by="customer", le="10.0"}', values: 0+1x60}
+      - {series: 'capture_attempt_duration_seconds_bucket{job="capture", project="shop", kind="webhook", made_by="customer", le="+Inf"}', values: 0+9x60}
+      - {series: 'capture_time_to_delivery_seconds_bucket{job="capture", project="shop", kind="webhook", made_by="customer", le="900.0"}', values: 0+1x60}
+      - {series: 'capture_time_to_delivery_seconds_bucket{job="capture", project="shop", kind="webhook", made_by="customer", le="+Inf"}', values: 0+9x60}
     promql_expr_test:
       - {expr: ALERTS, eval_time: 1h, exp_samples: []}
 

@@ -1,5 +1,6 @@
 # Alert rules to start from. They expect a scrape job named "capture". See docs/operating.md.
 # Each web server gives the whole site's figures, so the rules take the greatest and never the sum over servers.
+# made_by="" leaves out the endpoints that customers made, which are theirs to repair.
 groups:
   - name: capture
     rules:
@@ -18,7 +19,7 @@ groups:
           summary: No worker is running, so nothing is being sent.
 
       - alert: CaptureQueueIsLate
-        expr: max by (job) (capture_oldest_due_seconds) > 600
+        expr: max by (job) (capture_oldest_due_seconds{made_by=""}) > 600
         for: 10m
         labels: {severity: warning}
         annotations:
@@ -26,9 +27,9 @@ groups:
 
       - alert: CaptureAttemptsAreFailing
         expr: |
-          max by (job) (rate(capture_attempts_total{result="failed"}[10m]))
-            / sum by (job) (max by (job, result) (rate(capture_attempts_total[10m]))) > 0.25
-          and max by (job) (increase(capture_attempts_total{result="failed"}[10m])) >= 10
+          max by (job) (rate(capture_attempts_total{result="failed", made_by=""}[10m]))
+            / sum by (job) (max by (job, result) (rate(capture_attempts_total{made_by=""}[10m]))) > 0.25
+          and max by (job) (increase(capture_attempts_total{result="failed", made_by=""}[10m])) >= 10
         for: 10m
         labels: {severity: warning}
         annotations:
@@ -42,16 +43,16 @@ groups:
           summary: Endpoints have been failing for half an hour. The admin's home page lists them.
 
       - alert: CaptureFailuresPileUp
-        expr: sum by (job) (max by (job, status) (delta(capture_failure_backlog[1h]))) > 100
+        expr: sum by (job) (max by (job, status) (delta(capture_failure_backlog{made_by=""}[1h]))) > 100
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: The Failed page has grown by over 100 in an hour.
+          summary: Unresolved failures have grown by over 100 in an hour.
 
       - alert: CaptureAttemptsAreSlow
         expr: |
           histogram_quantile(0.95,
-            max by (job, project, kind, le) (rate(capture_attempt_duration_seconds_bucket[15m]))) > 5
+            max by (job, project, kind, le) (rate(capture_attempt_duration_seconds_bucket{made_by=""}[15m]))) > 5
         for: 15m
         labels: {severity: warning}
         annotations:
@@ -60,7 +61,7 @@ groups:
       - alert: CaptureDeliveriesAreLate
         expr: |
           histogram_quantile(0.95,
-            max by (job, project, kind, le) (rate(capture_time_to_delivery_seconds_bucket[15m]))) > 300
+            max by (job, project, kind, le) (rate(capture_time_to_delivery_seconds_bucket{made_by=""}[15m]))) > 300
         for: 15m
         labels: {severity: warning}
         annotations:

@@ -13,6 +13,7 @@ class Migration(migrations.Migration):
             name="DurationTotal",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("made_by_customer", models.BooleanField(default=False)),
                 ("kind", models.CharField(max_length=40)),
                 ("series", models.CharField(max_length=1)),
                 ("counts", models.JSONField(default=dict)),
@@ -28,7 +29,9 @@ class Migration(migrations.Migration):
             ],
             options={
                 "constraints": [
-                    models.UniqueConstraint(fields=("project", "kind", "series"), name="one_duration_total_each")
+                    models.UniqueConstraint(
+                        fields=("project", "made_by_customer", "kind", "series"), name="one_duration_total_each"
+                    )
                 ],
             },
         ),

@@ -30,13 +30,18 @@ class DurationTotal(models.Model):
     """All the durations of one series that a project's channels of one kind have ever had, for Prometheus."""
 
     project = models.ForeignKey(Project, models.CASCADE, related_name="+", db_index=False)
+    made_by_customer = models.BooleanField(default=False)
     kind = models.CharField(max_length=40)
     series = models.CharField(max_length=1)
     # A count by each bucket's upper bound, and the sum as "milliseconds".
     counts = models.JSONField(default=dict)
 
     class Meta:
-        constraints = [models.UniqueConstraint(fields=["project", "kind", "series"], name="one_duration_total_each")]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["project", "made_by_customer", "kind", "series"], name="one_duration_total_each"
+            )
+        ]
 
     def __str__(self) -> str:
         return f"{self.kind} durations of project {self.project_id}"

@@ -11,9 +11,11 @@ from django.core.management import call_command
 from django.utils import timezone
 from prometheus_client.parser import text_string_to_metric_families
 
-from deliveries.models import Attempt
+from deliveries.models import Attempt, Endpoint
 from failures import tallies
+from tests.support.follow_ups import run_queued_tasks
 from tests.support.installation import CHECKOUT
+from tests.support.receivers import in_turn
 from tests.support.working import work
 
 EXAMPLES = CHECKOUT / "examples/prometheus"
@@ -73,6 +75,41 @@ def test_lateness_starts_when_a_delivery_is_due(clock, api, receiver, hours):
     Attempt.objects.update(duration_ms=500)
     lateness = histogram(api, DELIVERIES)
     assert (lateness["10.0"], lateness["30.0"], lateness["sum"]) == (0, 1, 20.5)
+
+
+def test_a_retry_counts_from_publishing_and_a_replay_or_backfill_from_queueing(clock, api, receiver):
+    api.endpoint(receiver(in_turn(503, 204, 204)).url, retry_delays=[5])
+    [delivery] = api.publish()["deliveries"]
+    work()
+    clock.shift(timedelta(seconds=20))
+    work()
+    clock.shift(timedelta(hours=1))
+    api.post(f"/api/deliveries/{delivery}/replay")
+    api.post(f"/api/endpoints/{api.endpoint(receiver().url)['id']}/backfill", {"since": "2020-01-01T00:00:00Z"})
+    run_queued_tasks()
+    clock.shift(timedelta(seconds=2))
+    work()
+    Attempt.objects.update(duration_ms=0)
+    lateness = histogram(api, DELIVERIES)
+    assert (histogram(api, ATTEMPTS)["count"], lateness["count"], lateness["sum"]) == (4, 3, 20 + 2 + 2)
+
+
+@needs_promtool
+def test_customers_endpoints_have_series_of_their_own(api, outage, billing):
+    theirs = outage.endpoint("Theirs")
+    outage.fail(1)
+    outage.fail(2, "theirs.paid")
+    Endpoint.objects.filter(pk=theirs["id"]).update(made_by_customer=True)
+    promtool("check", "metrics", text=(metrics := scrape(api)))
+    assert {
+        'capture_attempts_total{result="failed"} 1.0',
+        'capture_attempts_total{made_by="customer",result="failed"} 2.0',
+        'capture_failure_backlog{status="failed"} 1.0',
+        'capture_failure_backlog{made_by="customer",status="failed"} 2.0',
+        'capture_oldest_due_seconds{made_by="customer"} 0.0',
+        f'{ATTEMPTS}_count{{kind="webhook",project="default"}} 1.0',
+        f'{ATTEMPTS}_count{{kind="webhook",made_by="customer",project="default"}} 2.0',
+    } <= set(metrics.splitlines())
 
 
 @needs_promtool
