@@ -7,11 +7,15 @@ import pytest
 import trustme
 from django.db import connection
 
+from capture.core.actors import Actor, Customer
 from capture.core.models import Environment
+from deliveries.endpoints.channels import save_channel
 from deliveries.models import Channel, Endpoint
 from deliveries.models.endpoints import new_secret
+from deliveries.transports.kinds import KINDS
 from messages_app.models import Source
 from tests.access.conftest import SMTP
+from tests.support import providers, sms_provider
 from tests.support.admin import url
 from tests.support.api import Api, error_of
 
@@ -81,6 +85,24 @@ def test_the_same_declaration_again_writes_nothing(api, relay, sort):
     assert writes_of(lambda: put(api, body, 200, sort)) == []
     made.pop("secret", None)
     assert put(api, body, 200, sort) == made == api.get(f"/api/{sort}/by-key/billing")
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_repeat_writes_nothing_for_any_kind(api, relay, receiver, kind):
+    texts = sms_provider.twilio_settings(receiver()) | {"default_region": "us"}
+    put(api, texts, 201, "connections", "texts")
+    shared = {"mail": MAIL, "sms": {"kind": "sms", "connection": "texts", "members": ["(202) 555-0143"]}}
+    own = {"kind": kind, "url": " HTTPS://Example.com/topic ", **providers.SETTINGS.get(kind, {})}
+    put(api, body := with_channels(shared.get(kind, own)), 201)
+    assert writes_of(lambda: (put(api, body), put(api, texts, 200, "connections", "texts"))) == []
+
+
+def test_a_run_undoes_a_customers_url_and_keeps_the_channel(api):
+    [channel] = put(api, body := with_channels(HOOK, customer_id="acme", disabled=False), 201)["channels"]
+    customer = Actor(customer=Customer(api.environment.pk, "acme"))
+    save_channel(customer, Channel.objects.get(), {"url": "https://example.org/theirs"})
+    assert put(api, body)["channels"] == [channel]
+    assert not Channel.objects.get().connection.set_by_customer
 
 
 @each_sort

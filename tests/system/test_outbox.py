@@ -12,11 +12,11 @@ from tests.support.receivers import free_port
 
 PROJECT = """
 import os
-import django
+import django, environ
 from django.conf import settings
 settings.configure(
     INSTALLED_APPS=["outbox"],
-    DATABASES={{"default": {{"ENGINE": "django.db.backends.sqlite3", "NAME": "shop.sqlite3"}}}},
+    DATABASES={{"default": environ.Env.db_url_config({database!r})}},
 )
 os.environ.update(CAPTURE_URL={url!r}, CAPTURE_API_KEY={key!r})
 django.setup()
@@ -38,9 +38,13 @@ def capture(shared_installation):
 
 
 @pytest.fixture
-def shop(capture, tmp_path):
+def shop(capture, tmp_path, database_server):
+    database = database_server.new_database() if database_server else "sqlite:///shop.sqlite3"
+
     def run(*lines, url=capture.origin, key=None, exits=0):
-        project = PROJECT.format(url=url, key=key or capture.publishing_key.strip(), event=tmp_path.name)
+        project = PROJECT.format(
+            url=url, key=key or capture.publishing_key.strip(), event=tmp_path.name, database=database
+        )
         command, variables = [sys.executable, "-c", "\n".join([project, *lines])], {"PYTHONPATH": CHECKOUT / "examples"}
         done = subprocess.run(command, cwd=tmp_path, env=variables, capture_output=True, text=True, timeout=60)
         assert done.returncode == exits, done.stderr
