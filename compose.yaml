@@ -47,6 +47,9 @@ services:
     image: postgres:15-bookworm
     user: postgres
     restart: unless-stopped
+    # Docker's own 64 MB and ten seconds are too little for parallel queries and for the last checkpoint.
+    shm_size: 256mb
+    stop_grace_period: 90s
     environment:
       POSTGRES_USER: capture
       POSTGRES_PASSWORD: *password
