@@ -2,18 +2,16 @@
 
 import time
 
-from django.conf import settings
 from django.db import transaction
 from django.db.models import Exists, OuterRef, QuerySet
 from django.http import Http404
-from django.template.defaultfilters import pluralize
 from django.utils import timezone
 
 from capture.core.actors import CAPTURE, Role
 from capture.core.origins import public_link
 from capture.core.tasks import WATCH_SECONDS
 from capture.core.writing import Edit
-from deliveries.models import Channel, Endpoint, Hopeless, Lane
+from deliveries.models import Channel, Endpoint, Lane
 from failures.alerts import publish_own
 
 AT_ONCE = 100
@@ -50,12 +48,9 @@ def _disable(endpoint: Endpoint) -> None:
 
 
 def _announce(endpoint: Endpoint) -> None:
-    days = settings.CAPTURE_DISABLE_AFTER_DAYS
-    is_gone = endpoint.disabled_because == Hopeless.GONE
-    cause = Hopeless.GONE.label if is_gone else f"Nothing has arrived in {days} day{pluralize(days)} of trying."
     payload = {
         "title": f"{endpoint.name}, of the customer {endpoint.customer_id}, was disabled",
-        "text": f"{cause} It gets no messages until it is enabled again.",
+        "text": f"{endpoint.why_disabled} It gets no messages until it is enabled again.",
         "link": public_link(endpoint.get_absolute_url()),
         "project": endpoint.environment.project.slug,
         "environment": endpoint.environment.name,

@@ -130,10 +130,12 @@ class Missed:
 
     def _subscribed(self) -> Q:
         patterns = set(self.endpoint.event_types)
+        catalogue = EventType.objects.filter(project=self._context.project_id, offered=True)
+        offered = catalogue.values_list("name", flat=True)
         if self.endpoint.made_by_customer:
-            offered = EventType.objects.filter(project=self._context.project_id, offered=True)
-            names = [n for n in offered.values_list("name", flat=True) if patterns.intersection(patterns_matching(n))]
-            return Q(In(_unindexed("event_type"), names))
+            return Q(In(_unindexed("event_type"), [n for n in offered if patterns.intersection(patterns_matching(n))]))
+        if added := set(self.endpoint.added_by_customer):
+            patterns -= added.difference(offered)
         # Not with LIKE, which on SQLite ignores the letters' case.
         stems = defaultdict(list)
         for pattern in patterns - {ANY}:

@@ -77,10 +77,10 @@ class PublishContext:
         """For each message, those that match it now."""
         matches = self.routes.matching([(message.event_type, message.customer_id) for message in messages])
         pairs = list(zip((message.event_type for message in messages), matches, strict=True))
-        if not (in_doubt := {name for name, routes in pairs if any(route.takes_only_offered for route in routes)}):
+        if not (in_doubt := {name for name, routes in pairs if any(each.needs_offer_of(name) for each in routes)}):
             return matches
         offered = {name for (name,) in _OFFERED.rows(project=self.project_id, names=in_doubt)}
-        return [[each for each in routes if name in offered or not each.takes_only_offered] for name, routes in pairs]
+        return [[r for r in routes if name in offered or not r.needs_offer_of(name)] for name, routes in pairs]
 
     def fanouts_of(self, messages: Sequence[Message]) -> list[Fanout]:
         return plan(zip(messages, self.routes_of(messages), strict=True))

@@ -10,6 +10,7 @@ from deliveries.api.settings import option_fields, setting_fields
 from deliveries.endpoints import channels
 from deliveries.endpoints.throttles import LONGEST_SECONDS, MOST
 from deliveries.models import Audience, Channel
+from deliveries.transports.outcomes import without_advice
 
 FOR_STAFF = ("connection", "audience", "members", *channels.TRANSFORMATIONS, "throttle")
 FOR_EDITORS = ("host", "secrets_set", *FOR_STAFF)
@@ -88,7 +89,7 @@ class ChannelSerializer(StrictModelSerializer[Channel]):
         data = {name: value for name, value in super().to_representation(instance).items() if name in self.Meta.fields}
         actor = actor_of(self.context["request"])
         if actor.customer:
-            return data | dict.fromkeys(FOR_STAFF)
+            return data | dict.fromkeys(FOR_STAFF) | {"failing_because": without_advice(instance.lane.cause) or None}
         if actor.role_on(instance) < Role.DEVELOPER:
             return data | dict.fromkeys(FOR_EDITORS)
         data |= instance.option_values

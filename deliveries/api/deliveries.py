@@ -17,6 +17,7 @@ from deliveries.endpoints import actions
 from deliveries.models import Attempt, Delivery, SourceKind
 from deliveries.queue.filters import DeliveryFilter
 from deliveries.queue.transitions import RefusedError, code_of
+from deliveries.transports.outcomes import without_advice
 
 FOR_STAFF = ("session_id", "source_kind", "provider_id")
 
@@ -67,7 +68,11 @@ class DeliverySerializer(serializers.ModelSerializer[Delivery]):
 
     def to_representation(self, instance: Delivery) -> dict[str, Any]:
         data = super().to_representation(instance)
-        return data | dict.fromkeys(FOR_STAFF) if actor_of(self.context["request"]).customer else data
+        if not actor_of(self.context["request"]).customer:
+            return data
+        for each in (data, *data["attempts"]):
+            each["reason"] = without_advice(each["reason"])
+        return data | dict.fromkeys(FOR_STAFF)
 
 
 class DeliveryViewSet(KeyedView, viewsets.ReadOnlyModelViewSet[Delivery]):

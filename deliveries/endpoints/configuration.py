@@ -1,6 +1,7 @@
 """Writes to endpoints."""
 
 from functools import partial
+from typing import Any
 
 from django.core.exceptions import ValidationError
 from django.db import transaction
@@ -37,7 +38,7 @@ def save_endpoint(actor: Actor, endpoint: Endpoint, changes: Changes) -> Endpoin
     return endpoint if paused is None else set_paused(actor, endpoint, paused=paused)
 
 
-def _edit(edit: Edit[Endpoint], values: dict[str, object]) -> Endpoint:
+def _edit(edit: Edit[Endpoint], values: dict[str, Any]) -> Endpoint:
     new_channels = values.pop("channels", None)
     secret = values.pop("secret", None)
     if edit.actor.customer:
@@ -48,6 +49,8 @@ def _edit(edit: Edit[Endpoint], values: dict[str, object]) -> Endpoint:
     if "customer_id" in values:
         values["customer_id"] = values["customer_id"] or ""
         customers.refuse_changing_hands(edit, values["customer_id"])
+    if "event_types" in values and not (edit.is_new or edit.obj.made_by_customer):
+        customers.note_added_types(edit, values["event_types"])
     edit.set(values)
     if secret is not None and not edit.is_new:
         with edit.checking("secret"):

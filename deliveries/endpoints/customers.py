@@ -1,14 +1,18 @@
 """What a customer may set on an endpoint or a channel. Anything that is not named here is for staff."""
 
+from datetime import timedelta
 from typing import Any
 
 from django.conf import settings
+from django.utils import timezone
 
 from capture.core.actors import Actor
-from capture.core.exceptions import Conflict, Denied
+from capture.core.exceptions import Conflict, Denied, LimitReached
 from capture.core.models import Project
 from capture.core.writing import Changes, Edit
 from deliveries.models import Channel, Connection, Endpoint
+from deliveries.models.event_types import patterns_matching
+from deliveries.queue.transitions.refusing import may_yet_be_sent
 from deliveries.transports.kinds import FOR_CUSTOMERS
 from deliveries.transports.outbound.customers import check_url
 
@@ -47,11 +51,23 @@ def check_endpoint(edit: Edit[Endpoint], values: Changes) -> None:
 
 
 def _check_added_types(edit: Edit[Endpoint], patterns: list[str]) -> None:
-    """Routing gives an endpoint that staff made all that it subscribes to, offered or not."""
+    """Not a pattern, since routing gives an endpoint that staff made all that its patterns match, offered or not."""
     projects = Project.objects.filter(environments=edit.obj.environment_id, event_types__offered=True)
     if added := {*patterns} - {*edit.obj.event_types, *projects.values_list("event_types__name", flat=True)}:
         cause = f"This endpoint was set up for you, and takes only event types from the catalogue, not {min(added)!r}."
         edit.refuse("event_types", cause, "not_offered")
+
+
+def note_added_types(edit: Edit[Endpoint], patterns: list[str]) -> None:
+    """Before the patterns are set. A name that one of staff's patterns covers is not the customer's addition."""
+    added = set(edit.obj.added_by_customer)
+    if edit.actor.customer:
+        staffs = set(edit.obj.event_types) - added
+        added = {name for name in patterns if staffs.isdisjoint(patterns_matching(name))}
+    else:
+        staffs = set(patterns) - added
+        added = {name for name in added.intersection(patterns) if staffs.isdisjoint(patterns_matching(name))}
+    edit.set({"added_by_customer": sorted(added)}, audited=False)
 
 
 def refuse_changing_hands(edit: Edit[Endpoint], customer_id: object) -> None:
@@ -72,12 +88,23 @@ def checked_channel_changes(edit: Edit[Channel], changes: Changes) -> dict[str, 
         # It would get the types that are not offered, past the filters and templates of the others.
         cause = "This endpoint was set up for you, and takes no more channels. Add an endpoint of your own."
         raise Denied(cause, [channel.endpoint], edit.action)
+    if edit.is_new:
+        _check_turnover(channel.endpoint)
     for name in changes.keys() - _CHANNEL_FIELDS:
         if changes[name]:
             edit.refuse(name, _NOT_THEIRS, "staff_only")
     if changes.get("kind", channel.kind) != FOR_CUSTOMERS.name:
         edit.refuse("kind", f"Customers can use only {FOR_CUSTOMERS.name} channels.", "staff_only")
     return {name: changes[name] for name in changes.keys() & _CHANNEL_FIELDS} | {"kind": FOR_CUSTOMERS.name}
+
+
+def _check_turnover(endpoint: Endpoint) -> None:
+    """What is deleted frees its place but keeps its rows. Every endpoint has a channel, so this bounds both."""
+    most = 2 * MAX_CHANNELS * settings.CAPTURE_CUSTOMER_ENDPOINTS
+    own = Endpoint.objects.filter(environment=endpoint.environment_id, customer_id=endpoint.customer_id)
+    lately = Channel.objects.filter(endpoint__in=own, created_at__gt=timezone.now() - timedelta(days=1))
+    if lately.count() >= most:
+        raise LimitReached(f"You can add {most} URLs in 24 hours. Change one that you have, or wait.", "channel_quota")
 
 
 def is_set_by_customer(edit: Edit[Channel], connection: Connection, changes: Changes) -> bool:
@@ -107,8 +134,16 @@ def refuse_carrying_secrets(edit: Edit[Channel], connection: Connection, changes
     has_new_url = "url" in edit.changes
     if has_new_url and edit.obj.template:
         edit.refuse("url", "What this channel sends was set up for you, so you cannot change its URL.", "staff_only")
+    elif has_new_url and _holds_messages_of_others(edit.obj.endpoint):
+        edit.refuse("url", "Its URL cannot change until support has cleared its earlier events.", "staff_only")
     for setting in connection.transport.settings:
         is_kept = connection.values[setting.name] and setting.name not in {*changes, *edit.errors}
         is_borrowed = setting.is_needed_after_move and (has_new_url or setting.section in touched)
         if is_kept and (is_borrowed or setting.section in moved):
             edit.refuse(setting.name, "What goes with this has changed, so enter it again or clear it.", "required")
+
+
+def _holds_messages_of_others(endpoint: Endpoint) -> bool:
+    """Waiting or failed, from before staff gave it this customer id."""
+    unsent = endpoint.deliveries.filter(may_yet_be_sent())
+    return not endpoint.made_by_customer and unsent.exclude(message__customer_id=endpoint.customer_id).exists()

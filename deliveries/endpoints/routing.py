@@ -23,7 +23,8 @@ class Route:
     endpoint_id: str
     customer_id: str
     patterns: Sequence[str]
-    takes_only_offered: bool
+    made_by_customer: bool
+    added_by_customer: Sequence[str]
     filter: str
     # The plain settings of its connection, which say how an address is read.
     settings: Settings
@@ -31,6 +32,9 @@ class Route:
     sends_attachments: bool
     # If its recipients are those of this sort whom a message names.
     sort_named: AddressSort | None
+
+    def needs_offer_of(self, event_type: str) -> bool:
+        return self.made_by_customer or event_type in self.added_by_customer
 
 
 _CHANNELS = Channel.objects.filter(deleted_at=None).values_list(
@@ -41,6 +45,7 @@ _CHANNELS = Channel.objects.filter(deleted_at=None).values_list(
     "endpoint__customer_id",
     "endpoint__event_types",
     "endpoint__made_by_customer",
+    "endpoint__added_by_customer",
     "filter",
     "connection__settings",
 )

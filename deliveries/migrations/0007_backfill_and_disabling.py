@@ -9,13 +9,15 @@ class Migration(migrations.Migration):
     operations = [
         migrations.AddField(
             model_name="endpoint",
+            name="added_by_customer",
+            field=models.JSONField(default=list, editable=False),
+        ),
+        migrations.AddField(
+            model_name="endpoint",
             name="disabled_because",
             field=models.CharField(
                 blank=True,
-                choices=[
-                    ("gone", "Its receiver answered HTTP 410 Gone."),
-                    ("failing", "Nothing has arrived in days of trying."),
-                ],
+                choices=[("gone", "Gone"), ("failing", "Failing")],
                 editable=False,
                 max_length=10,
             ),
@@ -25,10 +27,7 @@ class Migration(migrations.Migration):
             name="hopeless",
             field=models.CharField(
                 blank=True,
-                choices=[
-                    ("gone", "Its receiver answered HTTP 410 Gone."),
-                    ("failing", "Nothing has arrived in days of trying."),
-                ],
+                choices=[("gone", "Gone"), ("failing", "Failing")],
                 db_default="",
                 default="",
                 max_length=10,

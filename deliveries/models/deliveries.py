@@ -89,6 +89,7 @@ def meant_for(actor: Actor, path: str = "") -> Q:
     """Of the deliveries of a customer's endpoints, those that they may know of. For staff, all.
 
     An endpoint may once have been another customer's or had other kinds of channel, and staff may filter what it gets.
+    A scheduled message is not theirs to know of until it has been tried.
     """
     if not actor.customer:
         return Q()
@@ -97,7 +98,8 @@ def meant_for(actor: Actor, path: str = "") -> Q:
         "channel__kind": FOR_CUSTOMERS.name,
         "screening": Screening.PASSED,
     }
-    return Q(**{path + name: value for name, value in own.items()})
+    is_released = Q((f"{path}send_at", None)) | Q((f"{path}attempt_count__gt", 0))
+    return Q(is_released, **{path + name: value for name, value in own.items()})
 
 
 class DeliveryQuerySet(models.QuerySet["Delivery"]):

@@ -10,6 +10,7 @@ from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models, transaction
+from django.template.defaultfilters import pluralize
 from django.urls import reverse
 from django.utils import timezone
 from guardian.models import GroupObjectPermissionBase, UserObjectPermissionBase
@@ -144,6 +145,8 @@ class Endpoint(Declarable, HasSecret):
     )
     # Such an endpoint gets only the event types that are offered, and may be disabled.
     made_by_customer = models.BooleanField(default=False, editable=False)
+    # If staff made it: the event types that it gets only by its customer's choice, and so only while they are offered.
+    added_by_customer = models.JSONField(default=list, editable=False)
     # Changes with it, its channels and their members, so that workers can cache them.
     revision = models.UUIDField(default=uuid.uuid4, editable=False)
     created_at = models.DateTimeField("created", default=timezone.now, editable=False)
@@ -181,6 +184,13 @@ class Endpoint(Declarable, HasSecret):
     @property
     def disabled(self) -> bool:
         return self.disabled_at is not None
+
+    @property
+    def why_disabled(self) -> str:
+        if self.disabled_because == Hopeless.GONE:
+            return "Its receiver answered HTTP 410 Gone."
+        days = settings.CAPTURE_DISABLE_AFTER_DAYS
+        return f"Nothing has arrived in {days} day{pluralize(days)} of trying."
 
     @property
     def active_channels(self) -> list[Any]:

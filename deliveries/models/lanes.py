@@ -10,8 +10,8 @@ from django.utils import timezone
 class Hopeless(models.TextChoices):
     """Why a customer's endpoint is disabled."""
 
-    GONE = "gone", "Its receiver answered HTTP 410 Gone."
-    FAILING = "failing", "Nothing has arrived in days of trying."
+    GONE = "gone"
+    FAILING = "failing"
 
 
 class Lane(models.Model):

@@ -1,9 +1,18 @@
 """What an attempt can come to."""
 
+import re
 from dataclasses import dataclass
 from enum import Enum, auto
 
 from django.db import models
+
+# A sentence's last clause, a bracket or a whole later sentence that names one of Capture's settings.
+_ADVICE = re.compile(r"; [^.;]*CAPTURE_[^.]*| \([^()]*CAPTURE_[^()]*\)|(?<=\.) [^.;(]*CAPTURE_[^.]*\.")
+
+
+def without_advice(reason: str) -> str:
+    """For a customer, who cannot act on what it tells an operator to set."""
+    return _ADVICE.sub("", reason)
 
 
 class Verdict(Enum):

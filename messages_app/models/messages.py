@@ -13,7 +13,7 @@ from capture.core.db.fields import NameField
 from capture.core.db.ids import IdField, first_id
 from capture.core.exceptions import Conflict, Gone
 from capture.core.models import Environment, Project
-from deliveries.models import Addressee, Attachment, Delivery, Screening, SourceKind
+from deliveries.models import Addressee, Attachment, Delivery, Screening, SourceKind, Status
 from deliveries.models.event_types import validate_publishable
 from deliveries.queue.searching import fold
 from deliveries.transports.transformations import Event
@@ -36,8 +36,9 @@ class MessageQuerySet(models.QuerySet["Message"]):
         """All in the user's projects, and elsewhere those that were sent to the user's endpoints."""
         messages, sent = self, Delivery.objects.filter(endpoint__in=actor.grants.endpoints, screening=Screening.PASSED)
         if actor.customer:
-            # What a template leaves out of a payload was never sent to them.
+            # What a template leaves out of a payload was never sent to them, nor what was cancelled in time.
             sent = Delivery.objects.visible_to(actor).filter(channel__template="", message=models.OuterRef("pk"))
+            sent = sent.exclude(status=Status.CANCELLED, attempt_count=0)
             return self.filter(models.Exists(sent), actor.reach(), customer_id=actor.customer.id)
         if since:
             # No delivery is older than its message, which the database could not work out by itself.

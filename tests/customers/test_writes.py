@@ -1,6 +1,9 @@
 """What a customer may set, and how much they may set going."""
 
+from datetime import timedelta
+
 import pytest
+from django.utils import timezone
 
 from deliveries.models import Channel, Connection
 from tests.support.api import Api, CustomerApi, error_of, refusal_of
@@ -61,6 +64,62 @@ def test_an_endpoint_that_staff_made_gains_only_offered_types(api, acme):
     acme.post(f"{path}/channels", WEBHOOK, expect=403)
     acme.patch(path_of_channel(endpoint), {"filter": "", "throttle": None})
     assert Channel.objects.get().filter == "payload.public"
+
+
+def test_adding_and_deleting_has_a_daily_bound(acme, settings, later, api):
+    settings.CAPTURE_CUSTOMER_ENDPOINTS = 1
+    for _ in range(2):
+        acme.delete(f"/api/endpoints/{acme.endpoint(*[URL] * 5)['id']}")
+    assert refusal_of(acme.post("/api/endpoints", {"name": "More", "channels": [WEBHOOK]}, 429)) == "channel_quota"
+    later(days=1, seconds=1)
+    CustomerApi(api, "acme").endpoint(URL)
+
+
+def test_a_type_that_the_customer_added_arrives_only_while_it_is_offered(api, acme):
+    def offer(name, offered):
+        api.request("PUT", f"/api/event-types/{name}", {"offered": offered})
+
+    def arriving():
+        return [api.publish(1, name, customer_id="acme")["status"] for name in ("order.made", "invoice.paid")]
+
+    def missed():
+        return acme.post(f"{path}/backfill/count", {"since": "2020-01-01"}, expect=200)["count"]
+
+    path = f"/api/endpoints/{api.endpoint(URL, customer_id='acme', event_types=['order.*'])['id']}"
+    offer("order.made", True)
+    acme.patch(path, {"event_types": ["order.made", "invoice.paid"]})
+    assert arriving() == ["pending", "pending"]
+    offer("order.made", False)
+    offer("invoice.paid", False)
+    for who in (api, acme):
+        who.patch(path, {"event_types": ["invoice.paid", "order.made"]})
+    assert (arriving(), missed()) == (["pending", "no_endpoint"], 0)
+    api.patch(path, {"event_types": ["order.made", "invoice.paid", "invoice.*"]})
+    assert (arriving(), missed()) == (["pending", "pending"], 1)
+
+
+def test_others_messages_do_not_follow_an_endpoint_that_is_given_to_a_customer(api, acme):
+    endpoint, message = api.endpoint(URL), api.publish(customer_id="rival")
+    api.patch(f"/api/endpoints/{endpoint['id']}", {"customer_id": "acme"})
+    path, theirs = path_of_channel(endpoint), {"url": f"{URL}/theirs"}
+    assert faults(acme.patch(path, theirs, expect=400)) == {"url"}
+    fail_all_that_is_due()
+    assert faults(acme.patch(path, theirs, expect=400)) == {"url"}
+    api.act("skip", message)
+    acme.patch(path, theirs)
+
+
+def test_a_payload_that_is_scheduled_or_was_cancelled_in_time_is_not_shown(api, acme, later):
+    acme.endpoint(URL)
+    cancelled = api.publish(customer_id="acme")
+    api.post(f"/api/messages/{cancelled['id']}/cancel", expect=200)
+    scheduled = api.publish(customer_id="acme", send_at=(timezone.now() + timedelta(minutes=5)).isoformat())
+    assert acme.ids("/api/deliveries") == cancelled["deliveries"]
+    for message in (cancelled, scheduled):
+        acme.get(f"/api/messages/{message['id']}/payload", expect=404)
+    later(minutes=6)
+    fail_all_that_is_due()
+    acme.get(f"/api/messages/{scheduled['id']}/payload")
 
 
 def test_staffs_secrets_do_not_follow_a_url_that_the_customer_sets(api, acme):

@@ -43,6 +43,17 @@ def test_each_channel_takes_the_addresses_of_its_sort_once(api, wire):
     assert api.get(f"/api/messages/{message['id']}")["to"] == ["a***@example.com", "+1*******143", "b***@example.org"]
 
 
+def test_a_backfill_goes_to_those_whom_each_message_named(api, wire):
+    for to in ([ADA], [NUMBER], None, [BO]):
+        api.publish(to=to)
+    mail = wire("mail", **OPEN)
+    path = f"/api/endpoints/{api.get(mail.path)['endpoint']}/backfill"
+    for _ in range(2):
+        api.post(path, {"since": "2020-01-01"})
+        work()
+    assert sorted(reached(mail)) == [ADA, BO]
+
+
 def test_addresses_and_names_are_stored_encrypted_and_found_by_search(api, wire):
     unrouted = api.publish(to=[f"Lovelace <{ADA}>"])
     wire("mail", **OPEN)

@@ -13,7 +13,7 @@ from capture.core.models import Plan
 from deliveries.models import Delivery, Endpoint
 from failures import backfills, jobs
 from failures.models import Job
-from messages_app import missed, publishing, quotas
+from messages_app import missed, publishing, quotas, retention
 from messages_app.models import EventType, Message
 from tests.support.api import Api, refusal_of
 from tests.support.follow_ups import run_queued_tasks
@@ -103,6 +103,14 @@ def test_filters_apply_and_the_job_says_so(api, hook):
     assert (job["done"], job["refused"], arrived(hook)) == (1, {"dropped": 3}, [3])
 
 
+def test_a_throttle_applies_and_the_job_says_so(api, hook):
+    api.publish_many(range(4))
+    endpoint = api.endpoint({"kind": "webhook", "url": hook.url, "throttle": {"max": 1, "per_seconds": 60}})
+    job = finished(api, start(api, endpoint))
+    assert (job["status"], job["done"], job["refused"], arrived(hook)) == ("done", 1, {"throttled": 3}, [0])
+    assert count(api, endpoint) == 0
+
+
 def test_what_a_cancelled_one_did_not_send_is_left_for_the_next(api, hook):
     api.publish_many(range(3), session_id="one")
     endpoint = api.endpoint(hook.url)
@@ -161,6 +169,18 @@ def test_two_at_once_beside_route_send_nothing_twice(api, live):
 
     at_once(route, *(lambda rate=rate: backfills.start(CAPTURE, endpoint, since, None, rate) for rate in (1, 2)))
     assert Delivery.objects.count() == quotas.used_this_month(live.project_id) == 30
+
+
+@pytest.mark.skipif(connection.vendor != "postgresql", reason="SQLite has one writer at a time")
+@pytest.mark.django_db(transaction=True)
+def test_retention_removes_a_message_or_leaves_it_to_be_sent(api, live, hook, small_steps, monkeypatch):
+    monkeypatch.setattr(retention, "MESSAGES_PER_LOOK", 3)
+    api.publish_many(range(60))
+    job, cutoff = start(api, api.endpoint(hook.url)), timezone.now()
+    at_once(lambda: jobs.work(job["id"], Job.objects.get().run), lambda: list(retention.prune(live.pk, cutoff)))
+    job, kept = finished(api, job), Message.objects.count()
+    assert (job["status"], job["done"], len(set(arrived(hook)))) == ("done", kept, kept)
+    assert job["refused"].get("not_missed", 0) == 60 - kept
 
 
 NAMES = ["a", "A", "a.b", "A.b", "a.b.c", "a_b", "ab.c", "a.", "capture.x", "Capture.x"]

@@ -92,6 +92,7 @@ def test_five_days_of_trying_disable_it_but_pauses_and_lulls_do_not_count(api, o
     assert not api.get(path)["disabled"]
     try_for_22_hours()
     assert api.get(path)["disabled_because"] == "failing"
+    assert "in 5 days of trying" in pager.received[0].json["text"]
     assert [each.headers["capture-event-type"] for each in pager.received] == ["capture.endpoint.disabled"]
 
 

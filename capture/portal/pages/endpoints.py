@@ -5,7 +5,7 @@ from django.db.models import OuterRef
 from django.http import HttpRequest, HttpResponse
 
 from capture.core.actors import Role
-from capture.core.exceptions import Conflict
+from capture.core.exceptions import Conflict, LimitReached
 from capture.core.pages.counts import Count, CountOf
 from capture.core.paging import page_of
 from capture.portal.forms import ChannelForm, EndpointForm
@@ -55,7 +55,7 @@ class EditPage(PortalView):
         if data is not None and not [each for each in (form, *channels) if each.errors]:
             try:
                 saved = self._save(endpoint, form, channels)
-            except Conflict as refusal:
+            except (Conflict, LimitReached) as refusal:
                 form.add_error(None, str(refusal))
             except ValidationError as error:
                 for path, errors in error.update_error_dict({}).items():

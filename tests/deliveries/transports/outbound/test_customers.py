@@ -10,6 +10,7 @@ from deliveries.transports.outcomes import SendError, Verdict
 from tests.deliveries.transports.outbound.test_proxy import tunnel_to
 from tests.support.api import CustomerApi, error_of
 from tests.support.oauth_provider import Provider
+from tests.support.working import work
 
 CUSTOMER = Client(is_customer=True)
 
@@ -101,6 +102,21 @@ def test_the_proxy_s_refusal_names_no_setting(proxy, receiver, open_loopback, st
 
 def test_an_unknown_authority_names_no_setting(receiver, certificate, open_loopback):
     assert "an authority of its own" in fault_of(receiver(tls=certificate(trusted=False)).url).reason
+
+
+@pytest.mark.parametrize("fault", ["network", "authority", 403, 407])
+def test_advice_on_a_url_that_staff_set_is_for_staff_alone(api, receiver, certificate, settings, fault):
+    hook = receiver(tls=certificate(trusted=False))
+    api.endpoint(hook.url, customer_id="acme")
+    if fault == "network":
+        settings.CAPTURE_ALLOWED_NETWORKS = []
+    elif fault != "authority":
+        settings.CAPTURE_OUTBOUND_PROXY = receiver(fault).origin
+    message, customer = api.publish(customer_id="acme"), CustomerApi(api, "acme")
+    work()
+    assert "CAPTURE_" in api.delivery(message)["reason"]
+    assert "CAPTURE_" not in str([customer.delivery(message), customer.get("/api/endpoints")])
+    assert customer.delivery(message)["reason"].endswith(("not public.", "intermediate certificate.", f"{fault})."))
 
 
 def test_a_customer_cannot_point_a_stored_client_secret_at_another_audience(api, receiver):
