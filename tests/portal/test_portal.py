@@ -72,6 +72,17 @@ def test_a_link_works_once_and_again_only_in_the_same_browser(live, endpoint):
     assert see(browser, link, 410).text.startswith("Get a new link · Shop")
 
 
+def test_a_reason_comes_without_its_advice_to_operators(live, api, hook, settings):
+    settings.CAPTURE_ALLOWED_NETWORKS = []
+    endpoint, message = api.endpoint(hook.url, customer_id="acme"), api.publish(customer_id="acme")
+    work()
+    page = enter(live)
+    for path in (f"endpoints/{endpoint['id']}", f"deliveries/{message['deliveries'][0]}"):
+        text = see(page.client, f"{root_of(page)}/{path}").text
+        assert "The address is not public." in text
+        assert "CAPTURE_" not in text
+
+
 def test_over_https_the_cookie_is_partitioned_and_only_for_its_own_visit(live):
     answer = Client().get(link_for(live), secure=True)
     [cookie] = answer.cookies.values()
