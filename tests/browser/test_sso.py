@@ -4,6 +4,8 @@ import pytest
 from django.contrib.auth.models import Group
 from playwright.sync_api import expect
 
+from capture.core import logins
+from capture.core.actors import CAPTURE
 from tests.support.access import set_role
 from tests.support.openid_provider import CLIENT_ID, CLIENT_SECRET, PASSWORD, OpenIdProvider
 
@@ -42,3 +44,12 @@ def test_a_role_comes_and_goes_with_a_group(chromium, live_server, live, provide
         expect(page.get_by_text("Whom to ask: admin")).to_be_visible()
         expect(page.get_by_role("link", name="Admin", exact=True)).to_have_count(0)
         assert errors == []
+
+
+def test_a_double_click_on_a_login_link_logs_in(chromium, live_server, live, operator):
+    with closing(chromium.new_context()) as browser:
+        page = browser.new_page()
+        page.goto(f"{live_server.url}/login/link?{logins.make_link(CAPTURE, operator).partition('?')[2]}")
+        button = page.get_by_role("button", name="Log in as admin")
+        assert button.evaluate("button => (button.click(), button.disabled)")
+        expect(page.get_by_role("heading", name="Messages", exact=True)).to_be_visible()

@@ -42,5 +42,10 @@ document.addEventListener("change", ({ target }) => {
   }
 });
 
+// A second click would make the browser drop the first answer, and with it the cookie of a link that works once.
+document.addEventListener("submit", ({ target, submitter }) => {
+  if (target.matches("[data-once]")) submitter.disabled = true;
+});
+
 // Without this, a click would seem to do nothing while the server is away.
 document.addEventListener("htmx:sendError", () => alert("Capture cannot be reached. Try again shortly."));
