@@ -45,7 +45,11 @@ class EndpointForm(Form):
             del self.fields["secret"]
 
     def clean(self) -> None:
-        if self.cleaned_data.get("receives") == "some" and self.cleaned_data.get("event_types") == []:
+        typed = self.cleaned_data
+        # Without the script, a tick leaves the choice above it at "all".
+        if typed.get("event_types") and "event_types" in self.changed_data and "receives" not in self.changed_data:
+            typed["receives"] = "some"
+        if typed.get("receives") == "some" and typed.get("event_types") == []:
             self.add_error("event_types", "Tick at least one event type.")
 
     @property

@@ -1,6 +1,7 @@
 """A customer goes from the link to a repaired failure."""
 
 import pytest
+from django.utils import timezone
 from playwright.sync_api import expect
 
 from capture.core.models import Portal
@@ -103,3 +104,47 @@ def test_two_tabs_keep_their_own_customers(page, live, receiver):
     expect(page.get_by_role("button", name="Resume")).to_be_visible()
     tabs["rival"].reload()
     expect(tabs["rival"].locator(".rows")).to_contain_text("Of rival Nothing sent yet")
+
+
+@pytest.mark.parametrize("has_scripts", [True, False])
+def test_the_last_choice_of_event_types_counts(has_scripts, page, chromium, live, live_server, receiver):
+    with chromium.new_context(base_url=live_server.url, java_script_enabled=has_scripts) as context:
+        page = context.new_page()
+        page.goto(link_for(live))
+        page.get_by_role("link", name="Add endpoint").click()
+        page.get_by_label("Name").fill("Production")
+        page.get_by_label("URL", exact=True).fill(receiver().url)
+        page.get_by_label("invoice.paid").check()
+        page.get_by_role("button", name="Add endpoint").click()
+        expect(page.locator(".facts")).to_contain_text("invoice.paid")
+        for _ in ("from some", "from all"):
+            page.get_by_role("link", name="Edit").click()
+            if has_scripts:
+                page.get_by_label("order.shipped").check()
+            page.get_by_label("All event types").check()
+            page.get_by_role("button", name="Save").click()
+            expect(page.locator(".facts")).to_contain_text("All event types")
+
+
+def test_after_back_the_filters_are_those_of_the_list(page, live):
+    page.goto(link_for(live))
+    page.get_by_role("link", name="Deliveries").click()
+    page.get_by_label("Status").select_option("failed")
+    expect(page.get_by_text("No delivery matches")).to_be_visible()
+    page.go_back()
+    expect(page.get_by_text("No deliveries yet")).to_be_visible()
+    expect(page.get_by_label("Status")).to_have_value("")
+
+
+def test_a_disabled_endpoint_can_be_tried_but_not_backfilled(page, live, receiver):
+    own_endpoint(live, (hook := receiver()).url)
+    page.goto(link_for(live))
+    page.get_by_role("link", name="Production").click()
+    expect(page.get_by_role("link", name="Send missed events")).to_be_visible()
+    Endpoint.objects.update(disabled_at=timezone.now(), disabled_because="gone")
+    expect(page.get_by_role("link", name="Send missed events")).to_have_count(0)
+    page.get_by_role("button", name="Send example").click()
+    expect(page.get_by_text("Disabled since")).to_be_visible()
+    expect(page.get_by_text("The example is on its way")).to_be_visible()
+    work()
+    assert hook.payloads == [{"id": 1}]

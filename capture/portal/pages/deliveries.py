@@ -26,7 +26,7 @@ class DeliveriesPage(PortalView):
             form=matches.form,
             page=page_of(matches.qs, **paging.cleaned_data) if is_valid else None,
             is_filtered=bool(matches.terms()),
-            statuses=Status.choices,
+            statuses=(dict(Status.choices) | {Status.PENDING.value: "Pending or retrying"}).items(),
             endpoint_choices=[(each.pk, each) for each in Endpoint.objects.visible_to(self.actor).active().named()],
             type_choices=self.catalogue.values_list("name", "name"),
         )

@@ -11,4 +11,8 @@ document.documentElement.classList.add("scripted");
 document.addEventListener("change", ({ target }) => {
   if (target.matches("[data-submits]")) target.form.requestSubmit();
   if (target.matches("[name=event_types]")) target.form.elements.receives.value = "some";
+  if (target.matches("[name=receives][value=all]")) for (const box of target.form.querySelectorAll("[name=event_types]")) box.checked = false;
 });
+
+// After Back, a browser shows the choice that led away from this page, and not the one that its list is for.
+addEventListener("pageshow", ({ persisted }) => persisted && document.querySelector(".filters")?.reset());
