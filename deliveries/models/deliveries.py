@@ -194,7 +194,9 @@ class Delivery(models.Model):
                 condition=Q(next_attempt_at__isnull=False),
                 name="delivery_queue",
             ),
-            models.Index(fields=["channel"], condition=Q(leased_until__isnull=False), name="delivery_leased"),
+            models.Index(
+                fields=["channel", "leased_until"], condition=Q(leased_until__isnull=False), name="delivery_leased"
+            ),
             models.Index(
                 fields=["pace", "channel", "next_attempt_at", "id"],
                 condition=Q(pace__isnull=False, completed_at=None),

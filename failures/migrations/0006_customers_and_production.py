@@ -4,11 +4,24 @@ from django.db import migrations, models
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("deliveries", "0007_backfill_and_disabling"),
-        ("failures", "0007_duration_totals"),
+        ("capture", "0003_customers_and_production"),
+        ("deliveries", "0005_customers_and_production"),
+        ("failures", "0005_alerts_and_recipients"),
     ]
 
     operations = [
+        migrations.AddField(
+            model_name="job",
+            name="customer_environment",
+            field=models.ForeignKey(
+                null=True, on_delete=django.db.models.deletion.CASCADE, related_name="+", to="capture.environment"
+            ),
+        ),
+        migrations.AddField(
+            model_name="job",
+            name="customer_id",
+            field=models.TextField(blank=True),
+        ),
         migrations.AlterField(
             model_name="failureevent",
             name="category",
@@ -66,5 +79,31 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
+        ),
+        migrations.CreateModel(
+            name="DurationTotal",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("made_by_customer", models.BooleanField(default=False)),
+                ("kind", models.CharField(max_length=40)),
+                ("series", models.CharField(max_length=1)),
+                ("counts", models.JSONField(default=dict)),
+                (
+                    "project",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="capture.project",
+                    ),
+                ),
+            ],
+            options={
+                "constraints": [
+                    models.UniqueConstraint(
+                        fields=("project", "made_by_customer", "kind", "series"), name="one_duration_total_each"
+                    )
+                ],
+            },
         ),
     ]

@@ -1,0 +1,118 @@
+import uuid
+
+from django.db import migrations, models
+
+
+class Migration(migrations.Migration):
+    dependencies = [
+        ("capture", "0003_customers_and_production"),
+        ("deliveries", "0004_alerts_and_recipients"),
+        ("messages_app", "0005_customers_and_production"),
+    ]
+
+    operations = [
+        migrations.RemoveIndex(
+            model_name="delivery",
+            name="delivery_leased",
+        ),
+        migrations.AddField(
+            model_name="connection",
+            name="key",
+            field=models.CharField(
+                blank=True, help_text="A script declares this, and its next run undoes changes made here.", null=True
+            ),
+        ),
+        migrations.AddField(
+            model_name="connection",
+            name="set_by_customer",
+            field=models.BooleanField(default=False, editable=False),
+        ),
+        migrations.AddField(
+            model_name="endpoint",
+            name="added_by_customer",
+            field=models.JSONField(default=list, editable=False),
+        ),
+        migrations.AddField(
+            model_name="endpoint",
+            name="disabled_at",
+            field=models.DateTimeField(editable=False, null=True, verbose_name="disabled"),
+        ),
+        migrations.AddField(
+            model_name="endpoint",
+            name="disabled_because",
+            field=models.CharField(
+                blank=True, choices=[("gone", "Gone"), ("failing", "Failing")], editable=False, max_length=10
+            ),
+        ),
+        migrations.AddField(
+            model_name="endpoint",
+            name="key",
+            field=models.CharField(
+                blank=True, help_text="A script declares this, and its next run undoes changes made here.", null=True
+            ),
+        ),
+        migrations.AddField(
+            model_name="endpoint",
+            name="made_by_customer",
+            field=models.BooleanField(default=False, editable=False),
+        ),
+        migrations.AddField(
+            model_name="endpoint",
+            name="revision",
+            field=models.UUIDField(default=uuid.uuid4, editable=False),
+        ),
+        migrations.AddField(
+            model_name="lane",
+            name="hopeless",
+            field=models.CharField(
+                blank=True, choices=[("gone", "Gone"), ("failing", "Failing")], db_default="", default="", max_length=10
+            ),
+        ),
+        migrations.AddField(
+            model_name="lane",
+            name="seconds_in_vain",
+            field=models.FloatField(db_default=0, default=0),
+        ),
+        migrations.AddIndex(
+            model_name="delivery",
+            index=models.Index(
+                condition=models.Q(("leased_until__isnull", False)),
+                fields=["channel", "leased_until"],
+                name="delivery_leased",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="endpoint",
+            index=models.Index(fields=["customer_id", "environment", "id"], name="endpoint_by_customer"),
+        ),
+        migrations.AddIndex(
+            model_name="endpoint",
+            index=models.Index(fields=["environment", "id"], name="endpoint_by_environment"),
+        ),
+        migrations.AddIndex(
+            model_name="endpoint",
+            index=models.Index(fields=["environment", "made_by_customer", "name", "id"], name="endpoint_choices"),
+        ),
+        migrations.AddIndex(
+            model_name="lane",
+            index=models.Index(
+                condition=models.Q(("hopeless", ""), _negated=True), fields=["channel"], name="lane_hopeless"
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="connection",
+            constraint=models.UniqueConstraint(
+                condition=models.Q(("deleted_at__isnull", True), ("key__isnull", False)),
+                fields=("key", "environment"),
+                name="connection_once_per_key",
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="endpoint",
+            constraint=models.UniqueConstraint(
+                condition=models.Q(("deleted_at__isnull", True), ("key__isnull", False)),
+                fields=("key", "environment"),
+                name="endpoint_once_per_key",
+            ),
+        ),
+    ]
