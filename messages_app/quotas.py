@@ -9,7 +9,7 @@ from django.db.models import OuterRef, QuerySet, Subquery, Sum
 from django.db.models.functions import Coalesce
 from django.utils import timezone
 
-from capture.core.db.connecting import run_prepared
+from capture.core.db.connecting import send_prepared
 from capture.core.db.ids import first_id
 from capture.core.db.locks import LockSpace, lock_names
 from capture.core.exceptions import LimitReached
@@ -51,7 +51,7 @@ def count_messages(project_id: int, limit: int | None, count: int) -> None:
                 "The count starts again on the first of the month (UTC), or an operator can raise the limit.",
                 "monthly_limit",
             )
-    run_prepared(_ADD, [project_id, this_month().isoformat(), random.randrange(_PARTS), count])  # noqa: S311
+    send_prepared(_ADD, [project_id, this_month().isoformat(), random.randrange(_PARTS), count])  # noqa: S311
 
 
 def room_left(project_id: int, limit: int | None) -> int | None:

@@ -2,7 +2,7 @@
 
 # ruff: noqa: S608  The SQL is built from the names of tables and columns alone.
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cache
 from itertools import chain
 from operator import itemgetter
@@ -11,9 +11,10 @@ from typing import Any, TypeVar
 import msgspec
 from django.db import connection
 from django.db.models import DateTimeField, Model, QuerySet, UUIDField
+from django.db.models.base import ModelState
 
-from capture.core.db.connecting import is_postgresql, run_prepared
-from capture.core.db.prepared import GivenTexts, Prepared
+from capture.core.db.connecting import is_postgresql, send_prepared
+from capture.core.db.prepared import GivenTexts, Prepared, as_texts, texts_in
 
 Row = TypeVar("Row", bound=Model)
 # A row's values, by the names of its columns.
@@ -75,6 +76,20 @@ def variant(row: Row, **values: Any) -> Row:
     return other
 
 
+def blank(model: type[Row]) -> Callable[..., Row]:
+    """A quick way to make new rows for `insert`. A default that is a function is called only now."""
+    defaults = model()
+    return lambda **values: variant(defaults, _state=ModelState(), **values)
+
+
+def update_all(model: type[Model], ids: Iterable[str], values: Record) -> None:
+    """Like `filter(pk__in=ids).update(**values)`."""
+    changes = ", ".join(f'"{name}" = %s' for name in values)
+    prepared = [model._meta.get_field(name).get_db_prep_value(value, connection) for name, value in values.items()]  # type: ignore[union-attr]
+    sql = f"UPDATE {model._meta.db_table} SET {changes} WHERE {model._meta.pk.attname} IN {texts_in('%s')}"
+    send_prepared(sql, [*prepared, as_texts(ids)])
+
+
 def update(model: type[Model], records: Sequence[Record]) -> None:
     """`bulk_update` without its CASE for every column. The records all have the same columns, the key among them."""
     if not records:
@@ -92,7 +107,7 @@ def update(model: type[Model], records: Sequence[Record]) -> None:
 
 
 def _execute_with_json(sql: str, records: Sequence[Record]) -> None:
-    run_prepared(sql, [msgspec.json.encode(records).decode()])
+    send_prepared(sql, [msgspec.json.encode(records).decode()])
 
 
 def _execute_for_each(sql: str, columns: Columns) -> None:
@@ -117,6 +132,11 @@ def objects_among(constant: QuerySet[Row], ids: Iterable[str]) -> list[Row]:
 def values_among(constant: QuerySet[Any, Any], ids: Iterable[str]) -> list[tuple[Any, ...]]:
     """The same for a `values_list`."""
     return _among(constant).rows(ids=ids)
+
+
+def lock_among(constant: QuerySet[Any, Any], ids: Iterable[str]) -> None:
+    """The same for a `select_for_update` whose rows are not needed."""
+    _among(constant).send(ids=ids)
 
 
 @cache

@@ -2,11 +2,11 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import psycopg
-from django.db import InterfaceError, InternalError, OperationalError, connection
+from django.db import DEFAULT_DB_ALIAS, InterfaceError, InternalError, OperationalError, connection, connections
 
 from capture.core.db.limits import apply_limits
 
@@ -37,21 +37,71 @@ def is_postgresql() -> bool:
     return connection.vendor == "postgresql"
 
 
-def keeping_plans() -> AbstractContextManager[None]:
+def run_prepared(sql: str, parameters: Any = ()) -> list[Any]:
     """For SQL that runs so often that PostgreSQL should not plan it each time. Pages need a plan for their values."""
-    return connection.execute_wrapper(_bind_on_server) if is_postgresql() else nullcontext()
+    with _executed(sql, parameters) as cursor:
+        return list(cursor.fetchall())
 
 
-def _bind_on_server(execute: Any, sql: str, parameters: Any, many: bool, context: dict[str, Any]) -> Any:
-    # psycopg prepares nothing that goes through Django's own kind of cursor.
-    context["cursor"].cursor = psycopg.Cursor(context["connection"].connection)
-    return execute(sql, parameters, many, context)
-
-
-def run_prepared(sql: str, parameters: Any = None) -> list[Any]:
-    with keeping_plans(), connection.cursor() as cursor:
+@contextmanager
+def _executed(sql: str, parameters: Any) -> Iterator[Any]:
+    database = connections[DEFAULT_DB_ALIAS]
+    with database.cursor() as cursor, database.wrap_database_errors:
+        if getattr(session := database.connection, "is_batching", False):
+            sql, parameters = session.invocation(sql, parameters), None
+        elif database.vendor == "postgresql":
+            # psycopg prepares nothing that goes through Django's own kind of cursor.
+            cursor.cursor = psycopg.Cursor(session)
         cursor.execute(sql, parameters)
-        return list(cursor.fetchall()) if cursor.description else []
+        yield cursor
+
+
+def run_as_health_check(sql: str, parameters: Any) -> list[Any]:
+    """For a request's first query, if it is a quick read. That saves Django's own check of the connection."""
+    database: Any = connections[DEFAULT_DB_ALIAS]
+    if is_postgresql() and database.connection and not (database.health_check_done or database.in_atomic_block):
+        database.health_check_done = True
+        with suppress(*OUTAGES), database.checking_health():
+            return run_prepared(sql, parameters)
+        database.close()
+    return run_prepared(sql, parameters)
+
+
+def send_prepared(sql: str, parameters: Any) -> None:
+    """For a statement whose answer is not needed."""
+    database = connections[DEFAULT_DB_ALIAS]
+    if getattr(session := database.connection, "is_batching", False):
+        with database.wrap_database_errors:
+            session.unsent.append(session.invocation(sql, parameters))
+    else:
+        with _executed(sql, parameters):
+            pass
+
+
+@contextmanager
+def batched() -> Iterator[None]:
+    """On PostgreSQL, `send_prepared`, BEGIN and COMMIT go with the next query, or at the end. So do their errors.
+
+    Their values become part of the statement, which PostgreSQL logs when it fails. So this is not for payloads.
+    """
+    database = connections[DEFAULT_DB_ALIAS]
+    database.ensure_connection()
+    if getattr(session := database.connection, "is_batching", True):
+        yield
+        return
+    session.is_batching = True
+    try:
+        yield
+        with database.wrap_database_errors:
+            session.flush()
+    except BaseException:
+        session.unsent.clear()
+        if not database.in_atomic_block:
+            with suppress(psycopg.Error):  # Django takes a transaction for ended once its COMMIT waits to be sent.
+                session.rollback()
+        raise
+    finally:
+        session.is_batching = False
 
 
 def prepare_connection(connection: Any, **kwargs: Any) -> None:

@@ -4,7 +4,7 @@ import zlib
 from collections.abc import Iterable
 from enum import IntEnum
 
-from capture.core.db.connecting import is_postgresql, run_prepared
+from capture.core.db.connecting import is_postgresql, send_prepared
 
 # Names share this many locks, so that a large batch cannot exhaust PostgreSQL's lock table.
 _LOCKS_PER_SPACE = 1024
@@ -27,4 +27,4 @@ class LockSpace(IntEnum):
 def lock_names(space: LockSpace, names: Iterable[object]) -> None:
     """Hold each name until the transaction ends. On SQLite, a transaction already holds the whole database."""
     if is_postgresql() and (keys := sorted({zlib.crc32(str(name).encode()) % _LOCKS_PER_SPACE for name in names})):
-        run_prepared("SELECT pg_advisory_xact_lock(%s, key) FROM unnest(%s::int[]) AS key", [space.value, keys])
+        send_prepared("SELECT pg_advisory_xact_lock(%s, key) FROM unnest(%s::int[]) AS key", [space.value, keys])

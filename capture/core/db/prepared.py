@@ -1,20 +1,22 @@
 """Queries that run so often that the ORM writes their SQL only once. It takes longer to write than they take to run."""
 
 from collections.abc import Iterable
+from datetime import datetime
 from functools import cached_property
 from typing import Any, Generic, TypeVar
 
 import msgspec
-from django.db import connection
+from django.db import DEFAULT_DB_ALIAS, connection
 from django.db.models import Expression, Model, QuerySet
+from django.db.models.base import ModelState
 
-from capture.core.db.connecting import keeping_plans, run_prepared
+from capture.core.db.connecting import is_postgresql, run_prepared, send_prepared
 
 Row = TypeVar("Row", bound=Model)
 
 
 class Given(Expression):
-    """In a `Prepared` query, a text or a number that is given by this name each time it runs."""
+    """In a `Prepared` query, a text, number or time that is given by this name each time it runs."""
 
     def __init__(self, name: str) -> None:
         super().__init__()
@@ -24,21 +26,29 @@ class Given(Expression):
         return "%s", [self]
 
     def adapt(self, value: Any) -> object:
-        return value
+        return connection.ops.adapt_datetimefield_value(value) if isinstance(value, datetime) else value
 
 
 class GivenTexts(Given):
     """The same for an `in` look-up."""
 
     def as_sql(self, compiler: Any, connection: Any) -> tuple[str, Any]:
-        return "(SELECT value FROM json_each(%s))", [self]
-
-    def as_postgresql(self, compiler: Any, connection: Any) -> tuple[str, Any]:
-        # Through an array, which the planner takes to be short. So it uses an index even while a table is small.
-        return "(SELECT unnest(ARRAY(SELECT json_array_elements_text(%s))))", [self]
+        return texts_in("%s"), [self]
 
     def adapt(self, value: Iterable[str]) -> object:
-        return msgspec.json.encode(list(value)).decode()
+        return as_texts(value)
+
+
+def texts_in(placeholder: str) -> str:
+    """A subquery whose column `value` has each text of a parameter that `as_texts` made."""
+    if is_postgresql():
+        # Through an array, which the planner takes to be short. So it uses an index even while a table is small.
+        return f"(SELECT unnest(ARRAY(SELECT json_array_elements_text({placeholder}))) AS value)"
+    return f"(SELECT value FROM json_each({placeholder}))"  # noqa: S608
+
+
+def as_texts(values: Iterable[str]) -> str:
+    return msgspec.json.encode(list(values)).decode()
 
 
 class Prepared(Generic[Row]):
@@ -46,15 +56,23 @@ class Prepared(Generic[Row]):
         self._queryset = queryset
 
     def objects(self, **given: Any) -> list[Row]:
-        with keeping_plans():
-            return list(self._queryset.model._default_manager.raw(*self._statement(given)))
+        """Without `select_related`."""
+        compiler, *_ = self._compiled
+        names = [alias or column.target.attname for column, _, alias in compiler.select]
+        return [loaded(compiler.query.model, zip(names, row, strict=True)) for row in self.rows(**given)]
 
     def rows(self, **given: Any) -> list[Any]:
         """For a `values_list`."""
-        compiler, *_ = self._compiled
-        return list(compiler.results_iter([run_prepared(*self._statement(given))], tuple_expected=True))
+        return self.converted(run_prepared(*self.statement(**given)))
 
-    def _statement(self, given: dict[str, Any]) -> tuple[str, list[object]]:
+    def converted(self, rows: list[Any]) -> list[Any]:
+        compiler, *_ = self._compiled
+        return [tuple(row) for row in compiler.apply_converters(rows, self._converters)] if self._converters else rows
+
+    def send(self, **given: Any) -> None:
+        send_prepared(*self.statement(**given))
+
+    def statement(self, **given: Any) -> tuple[str, list[object]]:
         _, sql, parameters = self._compiled
         return sql, [each.adapt(given[each.name]) if isinstance(each, Given) else each for each in parameters]
 
@@ -62,3 +80,16 @@ class Prepared(Generic[Row]):
     def _compiled(self) -> tuple[Any, str, tuple[object, ...]]:
         compiler = self._queryset.query.get_compiler(connection.alias)
         return compiler, *compiler.as_sql()
+
+    @cached_property
+    def _converters(self) -> Any:
+        compiler, *_ = self._compiled
+        return compiler.get_converters([column for column, *_ in compiler.select])
+
+
+def loaded(model: type[Row], values: Iterable[tuple[str, Any]]) -> Row:
+    """A stored row, by the names of its columns. Any other is read when needed. `from_db` takes ten times as long."""
+    row, state = object.__new__(model), ModelState()
+    state.adding, state.db = False, DEFAULT_DB_ALIAS
+    row.__dict__.update(values, _state=state)
+    return row
