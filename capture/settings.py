@@ -130,12 +130,12 @@ CAPTURE_AUDIT_RETENTION_DAYS = env.count("CAPTURE_AUDIT_RETENTION_DAYS", 365)
 # Processes
 
 CAPTURE_WEB_PROCESSES = env.count("CAPTURE_WEB_PROCESSES", 2)
-CAPTURE_WEB_THREADS = env.count("CAPTURE_WEB_THREADS", 4)
+CAPTURE_WEB_THREADS = env.count("CAPTURE_WEB_THREADS", 8)
 # Longer than a load balancer's usual 60, so that it never sends a request into a connection that is being closed.
 CAPTURE_WEB_KEEPALIVE_SECONDS = env.count("CAPTURE_WEB_KEEPALIVE_SECONDS", 75)
 # SQLite has one writer at a time, so a second drain would only take turns away from publishers.
 CAPTURE_DRAINS = env.count("CAPTURE_DRAINS", 1 if _database is _SQLITE else 2)
-CAPTURE_SENDERS = env.count("CAPTURE_SENDERS", 128)
+CAPTURE_SENDERS = env.count("CAPTURE_SENDERS", 1280)
 CAPTURE_WORKER_HEALTH_BIND: tuple[str, int] | None = env.read("CAPTURE_WORKER_HEALTH_BIND", None, env.host_and_port)
 
 Q_CLUSTER = {

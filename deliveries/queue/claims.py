@@ -2,19 +2,26 @@
 
 A delivery has a due time just while it is pending, and they ask for that. Asked for the status, PostgreSQL would sort
 the whole backlog from another index whenever its statistics are from a time when nothing was pending.
+
+While a long transaction such as a backup is open, PostgreSQL's indexes keep every row that was ever pending or leased.
+So the queries that run for each claim are told from what time to look.
 """
 
 # ruff: noqa: S608  The SQL is put together from constants alone.
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
+import msgspec
 from django.db import connection
+from django.db.models import Count, Min
 
 from capture.core.db.connecting import is_postgresql, run_prepared
-from deliveries.models import Priority
+from capture.core.db.prepared import Given, Prepared
+from deliveries.models import Delivery, Priority
 
+_LIVE = Priority.LIVE.value
 _SIZE = """(
     SELECT coalesce(
         nullif({plain}, 0), (SELECT {sealed} FROM messages_app_sealedpayload s WHERE s.message_id = m.id), 0
@@ -33,11 +40,13 @@ _NOT_OVERTAKING = """(supersedes_digest = '' OR NOT EXISTS (
     )
 ))"""
 _DUE_ON_POSTGRESQL = f"""
-    SELECT taken.id, share.channel_id, {_SIZE_ON_POSTGRESQL}, message_id, attachment_bytes
-    FROM unnest(%s::text[], %s::int[], %s::int[]) AS share (channel_id, size, priority), LATERAL (
+    SELECT taken.id, share.channel_id, {_SIZE_ON_POSTGRESQL}, message_id, attachment_bytes, live_since
+    FROM json_to_recordset(%s) AS share (channel_id text, size int, priority int, since timestamptz), LATERAL (
         SELECT due.* FROM generate_series(0, share.priority) AS rank, LATERAL (
-            SELECT id, message_id, attachment_bytes FROM deliveries_delivery own
+            SELECT id, message_id, attachment_bytes, CASE rank WHEN {_LIVE} THEN next_attempt_at END AS live_since
+            FROM deliveries_delivery own
             WHERE channel_id = share.channel_id AND priority = rank AND next_attempt_at <= %s AND {_NOT_OVERTAKING}
+            AND next_attempt_at >= coalesce(CASE rank WHEN {_LIVE} THEN share.since END, '-infinity')
             ORDER BY next_attempt_at LIMIT share.size FOR NO KEY UPDATE SKIP LOCKED
         ) AS due LIMIT share.size
     ) AS taken
@@ -57,6 +66,10 @@ _DUE_AT_PACE = f"""
     ORDER BY next_attempt_at, id LIMIT %s {{lock}}
 """
 
+LEASED = Delivery.objects.filter(leased_until__gte=Given("since"))
+_LEASE_COUNTS = Prepared(LEASED.values_list("channel").annotate(Count("leased_until")))
+_OLDEST_LEASES = Prepared(LEASED.values_list("leased_by").annotate(Min("leased_until")))
+
 
 class Due(NamedTuple):
     id: str
@@ -64,6 +77,23 @@ class Due(NamedTuple):
     payload_bytes: int
     message_id: str
     attachment_bytes: int
+    # When it became due, if a later claim can start from there.
+    live_since: datetime | None = None
+
+
+class Share(NamedTuple):
+    """Up to so many of a channel's due deliveries, of that priority or a more urgent one."""
+
+    channel_id: str
+    size: int
+    priority: Priority
+    # Live ones that were due earlier may be left out.
+    since: datetime | None
+
+
+class Waiting(NamedTuple):
+    has_paced_work: bool
+    live_since: datetime | None
 
 
 def prepare_drain_connection() -> None:
@@ -75,13 +105,10 @@ def prepare_drain_connection() -> None:
             cursor.execute("SET enable_hashjoin = off; SET enable_mergejoin = off")
 
 
-def channels_with_due_work(now: datetime) -> dict[str, bool]:
-    """Each with whether some of that work is paced.
-
-    Steps through the queue's index from one channel to the next, so a backlog's size costs nothing.
-    """
+def channels_with_due_work(now: datetime) -> dict[str, Waiting]:
+    """Steps through the queue's index from one channel to the next, so a backlog's size costs nothing."""
     found = run_prepared(
-        """
+        f"""
         WITH RECURSIVE waiting (id) AS (
             SELECT (
                 SELECT channel_id FROM deliveries_delivery WHERE next_attempt_at IS NOT NULL
@@ -92,45 +119,45 @@ def channels_with_due_work(now: datetime) -> dict[str, bool]:
                 SELECT channel_id FROM deliveries_delivery WHERE next_attempt_at IS NOT NULL AND channel_id > w.id
                 ORDER BY channel_id, priority, next_attempt_at LIMIT 1
             ) FROM waiting w WHERE w.id IS NOT NULL
-        ), priorities (value) AS (VALUES (%(test)s), (%(live)s), (%(paced)s), (%(paced_test)s))
-        SELECT c.id, max(p.value)
-        FROM waiting w
-        JOIN deliveries_channel c ON c.id = w.id
-        JOIN deliveries_endpoint e ON e.id = c.endpoint_id
-        JOIN deliveries_lane l ON l.channel_id = w.id
-        LEFT JOIN deliveries_allowance a ON a.id = c.connection_id
-        JOIN priorities p ON p.value = %(test)s
-            OR NOT (e.paused OR coalesce(l.slowed_until > %(now)s OR a.slowed_until > %(now)s, FALSE))
-        WHERE %(now)s >= (
-            SELECT next_attempt_at FROM deliveries_delivery
-            WHERE next_attempt_at IS NOT NULL AND channel_id = w.id AND priority = p.value
-            ORDER BY next_attempt_at LIMIT 1
+        ), priorities (value) AS (VALUES {", ".join(f"({each.value})" for each in Priority)}),
+        heads (id, priority, due_at) AS {"MATERIALIZED" if is_postgresql() else ""} (
+            SELECT c.id, p.value, (
+                SELECT next_attempt_at FROM deliveries_delivery
+                WHERE next_attempt_at IS NOT NULL AND channel_id = w.id AND priority = p.value
+                ORDER BY next_attempt_at LIMIT 1
+            )
+            FROM waiting w
+            JOIN deliveries_channel c ON c.id = w.id
+            JOIN deliveries_endpoint e ON e.id = c.endpoint_id
+            JOIN deliveries_lane l ON l.channel_id = w.id
+            LEFT JOIN deliveries_allowance a ON a.id = c.connection_id
+            JOIN priorities p ON p.value = {Priority.TEST.value}
+                OR NOT (e.paused OR coalesce(l.slowed_until > %(now)s OR a.slowed_until > %(now)s, FALSE))
         )
-        GROUP BY c.id
+        SELECT id, max(priority), min(CASE priority WHEN {_LIVE} THEN due_at END)
+        FROM heads WHERE due_at <= %(now)s GROUP BY id
         """,
-        {"now": connection.ops.adapt_datetimefield_value(now)} | {p.name.lower(): p.value for p in Priority},
+        {"now": connection.ops.adapt_datetimefield_value(now)},
     )
-    return {channel_id: last >= Priority.PACED for channel_id, last in found}
+    return {pk: Waiting(last >= Priority.PACED, since if is_postgresql() else None) for pk, last, since in found}
 
 
-def leases_by_channel() -> dict[str, int]:
-    sql = "SELECT channel_id, count(*) FROM deliveries_delivery WHERE leased_until IS NOT NULL GROUP BY channel_id"
-    return dict(run_prepared(sql))
+def leases_by_channel(since: datetime) -> dict[str, int]:
+    return dict(_LEASE_COUNTS.rows(since=since))
 
 
-def lease_holders() -> set[int]:
-    sql = "SELECT DISTINCT leased_by FROM deliveries_delivery WHERE leased_until IS NOT NULL"
-    return {number for (number,) in run_prepared(sql) if number is not None}
+def oldest_leases(since: datetime) -> dict[int | None, datetime]:
+    """By holder, when the first of its leases ends."""
+    return dict(_OLDEST_LEASES.rows(since=since))
 
 
-def lock_due_deliveries(shares: Mapping[str, tuple[int, Priority]], now: datetime) -> list[Due]:
-    """For each channel, up to so many due deliveries of that priority or a more urgent one."""
+def lock_due_deliveries(shares: Sequence[Share], now: datetime) -> list[Due]:
     if is_postgresql():
-        sizes, priorities = [size for size, _ in shares.values()], [int(last) for _, last in shares.values()]
-        return list(map(Due._make, run_prepared(_DUE_ON_POSTGRESQL, [list(shares), sizes, priorities, now, now])))
+        given = msgspec.json.encode([share._asdict() for share in shares]).decode()
+        return list(map(Due._make, run_prepared(_DUE_ON_POSTGRESQL, [given, now, now])))
     moment = connection.ops.adapt_datetimefield_value(now)
-    each = (run_prepared(_DUE_ON_SQLITE, [pk, int(last), moment, moment, size]) for pk, (size, last) in shares.items())
-    return [Due._make(row) for rows in each for row in rows]
+    each = (run_prepared(_DUE_ON_SQLITE, [pk, int(last), moment, moment, size]) for pk, size, last, _ in shares)
+    return [Due(*row) for rows in each for row in rows]
 
 
 def lock_due_at_pace(pace_id: str, channel_id: str, size: int, now: datetime) -> list[Due]:
@@ -140,4 +167,4 @@ def lock_due_at_pace(pace_id: str, channel_id: str, size: int, now: datetime) ->
         sql = _DUE_AT_PACE.format(size=_SIZE_ON_SQLITE, index="INDEXED BY delivery_paced", lock="")
     moment = connection.ops.adapt_datetimefield_value(now)
     parameters = [pace_id, channel_id, moment, moment, size]
-    return list(map(Due._make, run_prepared(sql, parameters)))
+    return [Due(*row) for row in run_prepared(sql, parameters)]

@@ -1,6 +1,7 @@
 """How a drain learns of new work: by NOTIFY on PostgreSQL, and by polling often on SQLite."""
 
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -9,6 +10,10 @@ from django.db import connection, transaction
 from capture.core.db.connecting import OUTAGES, is_postgresql
 
 _CHANNEL = "capture_work"
+# A process notifies at most this often. So a drain that has been notified must look once more after this long.
+QUIET_SECONDS = 0.02
+
+_quiet_until = 0.0
 
 
 def poll_seconds() -> float:
@@ -22,12 +27,16 @@ def wake_drains() -> None:
 
 
 def _notify() -> None:
+    global _quiet_until
+    if (now := time.monotonic()) < _quiet_until:
+        return
+    _quiet_until = now + QUIET_SECONDS
     with suppress(*OUTAGES), connection.cursor() as cursor:  # The work is stored, and the next poll finds it.
         cursor.execute(f"NOTIFY {_CHANNEL}")
 
 
 def listen_for_work(wake: Callable[[], None], ended: threading.Event, on_connect: Callable[[], None]) -> None:
-    """Call `wake` whenever `wake_drains` was called, until `ended` is set. Needs a thread of its own."""
+    """Call `wake` at each notification, until `ended` is set. Needs a thread of its own."""
     while is_postgresql() and not ended.is_set():
         try:
             on_connect()

@@ -13,18 +13,22 @@ from typing import NamedTuple
 from django.db import transaction
 from django.utils import timezone
 
-from capture.core.db.connecting import OUTAGES, is_lock_timeout
+from capture.core.db.connecting import OUTAGES, batched, is_lock_timeout
 from deliveries.models import Pace, Priority
 from deliveries.queue import claims, transitions
-from deliveries.queue.claims import Due
+from deliveries.queue.claims import Due, Share
 from deliveries.queue.throttling.candidates import unruled_among
-from deliveries.queue.waking import poll_seconds
+from deliveries.queue.transitions import Report
+from deliveries.queue.waking import QUIET_SECONDS, poll_seconds
 from deliveries.worker import limits
 from deliveries.worker.loading import Claimed, Loader
+from deliveries.worker.recovery import LONG_AGO
 from deliveries.worker.senders import Senders
 
 # Looking for channels with due work may take at most about a tenth of a drain's time.
 SCAN_REST_FACTOR = 10
+# A claim costs as much as ten sends. So the more a drain has lately claimed, the longer it lets new work gather.
+GATHER_SECONDS_EACH, LONGEST_GATHER = 0.005, 0.15
 # After one wait too long, claims pass over locked channels for this long. Otherwise drains do better to take turns.
 SKIP_LOCKED_SECONDS = 5
 
@@ -33,6 +37,8 @@ class _Claim(NamedTuple):
     due: list[Due]
     # The channels that lacked only a free thread, or memory.
     unserved: list[str]
+    # Those that had less work than they could have sent.
+    emptied: set[str]
     standing_refusals: dict[str, str]
 
 
@@ -42,27 +48,45 @@ class Claimer:
     def __init__(self) -> None:
         # Marks its leases.
         self.number = secrets.randbits(31)
+        # No lease ends before this. `Recovery` keeps it up to date.
+        self.leases_since = LONG_AGO
+        # By channel, where the last scan or claim found its queue to start. The next scan finds what was put before it.
+        self._starts: dict[str, datetime | None] = {}
         self._rotation: dict[str, None] = {}
         self._with_paced_work: set[str] = set()
         self._rationed: set[str] = set()
+        self._emptied: set[str] = set()
         self._loader = Loader()
         # Whether a claim broke off, perhaps after it had leased deliveries.
         self._may_have_strays = False
         self._skip_locked_until = 0.0
-        self._expects_work = True
-        self._may_scan_at = self._must_scan_at = 0.0
+        self._has_news, self._claimed_since_scan = True, 0
+        self._may_scan_at = self._must_scan_at = self._may_heed_news_at = 0.0
         # Whether claiming again at once could find more.
         self.has_more = False
         # The channels whose deliveries the last claim left for their throttle to rule on.
         self.unruled: set[str] = set()
 
-    def expect_new_work(self) -> None:
-        self._expects_work = True
+    def expect_new_work(self) -> bool:
+        """Returns whether that is news."""
+        had_news, self._has_news = self._has_news, True
+        return not had_news
 
-    def expect_room(self, channel_ids: set[str]) -> None:
+    def expect_room(self, recorded: Sequence[Report]) -> None:
         """Under a limit that others share, they are looked for too. Otherwise the quickest would take all of it."""
-        self._revisit(channel_ids)
-        self._expects_work |= not self._rationed.isdisjoint(channel_ids)
+        self._revisit(each.delivery.channel_id for each in recorded if self._may_leave_work(each))
+        if any(each.delivery.channel_id in self._rationed for each in recorded):
+            self._must_scan_at = 0.0
+
+    def _may_leave_work(self, report: Report) -> bool:
+        delivery = report.delivery
+        holds_others_up = delivery.session_id or delivery.supersedes_digest
+        return bool(holds_others_up or delivery.channel_id not in self._emptied or report.outcome.cause)
+
+    @property
+    def seconds_until_scan(self) -> float:
+        due_at = min(self._must_scan_at, self._may_heed_news_at) if self._has_news else self._must_scan_at
+        return max(due_at, self._may_scan_at) - time.monotonic()
 
     def _revisit(self, channel_ids: Iterable[str]) -> None:
         self._rotation.update(dict.fromkeys(channel_ids))
@@ -75,9 +99,10 @@ class Claimer:
         if not visited:
             return []
         try:
-            claim = self._claim(visited, senders)
-            # After the commit, since the other drains are waiting for these lanes.
-            claimed = self._loader.load(claim.due) if claim.due else []
+            with batched():
+                claim = self._claim(visited, senders)
+                # After the commit, since the other drains are waiting for these lanes.
+                claimed = self._loader.load(claim.due) if claim.due else []
         except Exception as error:
             self._may_have_strays = True
             with suppress(*OUTAGES):
@@ -89,6 +114,9 @@ class Claimer:
         for channel_id in visited:
             del self._rotation[channel_id]
         self._revisit(claim.unserved)
+        self._claimed_since_scan += len(claimed)
+        self._emptied.difference_update(visited)
+        self._emptied |= claim.emptied
         self.has_more = bool(self._rotation) and len(claim.unserved) < len(visited)
         for delivery, _ in claimed:
             delivery.standing_refusal = claim.standing_refusals.get(delivery.channel_id, "")
@@ -104,23 +132,28 @@ class Claimer:
             self._may_have_strays = False
 
     def _scan(self) -> None:
-        started = time.monotonic()
-        if started >= self._may_scan_at and (self._expects_work or started >= self._must_scan_at):
-            self._expects_work = False
-            found = claims.channels_with_due_work(timezone.now())
-            self._revisit(found)
-            self._with_paced_work = {pk for pk, has_paced_work in found.items() if has_paced_work}
-            took = time.monotonic() - started
-            # With nothing else to do, a drain that rested would only add to the next message's wait.
-            self._may_scan_at = started + (took * SCAN_REST_FACTOR if len(self._rotation) > 1 else 0)
-            self._must_scan_at = started + max(poll_seconds(), took * SCAN_REST_FACTOR)
+        if self.seconds_until_scan > 0:
+            return
+        started, had_news, self._has_news = time.monotonic(), self._has_news, False
+        found = claims.channels_with_due_work(timezone.now())
+        self._revisit(found)
+        self._with_paced_work = {pk for pk, waiting in found.items() if waiting.has_paced_work}
+        self._starts = {pk: waiting.live_since for pk, waiting in found.items()}
+        took = time.monotonic() - started
+        # With nothing else to do, a drain that rested would only add to the next message's wait.
+        self._may_scan_at = started + (took * SCAN_REST_FACTOR if len(self._rotation) > 1 else 0)
+        self._must_scan_at = started + max(poll_seconds(), took * SCAN_REST_FACTOR)
+        if had_news:
+            gather = min(QUIET_SECONDS + GATHER_SECONDS_EACH * self._claimed_since_scan, LONGEST_GATHER)
+            self._must_scan_at = self._may_heed_news_at = started + gather
+        self._claimed_since_scan = 0
 
     @transaction.atomic
     def _claim(self, channel_ids: Sequence[str], senders: Senders) -> _Claim:
-        bounds, memory = limits.Limits(channel_ids, skip_locked=self._skips_locked), senders.memory()
+        bounds, memory = limits.Limits(channel_ids, self.leases_since, skip_locked=self._skips_locked), senders.memory()
         self._rationed |= bounds.rationed
         now = timezone.now()
-        rooms = bounds.rooms(claims.leases_by_channel(), now)
+        rooms = bounds.rooms(now)
         shares = limits.share_out(rooms, senders.by_channel(), senders.shared_free)
 
         def admit(found: list[Due]) -> list[Due]:
@@ -128,16 +161,19 @@ class Claimer:
             self.unruled |= {each.channel_id for each in found if each.id in left}
             return memory.admit([each for each in found if each.id not in left])
 
-        wanted = {pk: (share, bounds.last_priority(pk, now)) for pk, share in shares.items()}
-        due = admit(claims.lock_due_deliveries(wanted, now)) if wanted else []
-        if paced := [pk for pk, (_, last) in wanted.items() if last > Priority.TEST and pk in self._with_paced_work]:
+        wanted = [Share(pk, size, bounds.last_priority(pk, now), self._starts.get(pk)) for pk, size in shares.items()]
+        found = claims.lock_due_deliveries(wanted, now) if wanted else []
+        self._starts |= {each.channel_id: each.live_since for each in reversed(found) if each.live_since}
+        due = admit(found)
+        if paced := [pk for pk, _, last, _ in wanted if last > Priority.TEST and pk in self._with_paced_work]:
             due += _lock_paced(Counter({pk: shares[pk] for pk in paced}) - _by_channel(due), admit, now)
         transitions.start([each.id for each in due], self.number)
 
         bounds.spend(taken := _by_channel(due), now)
         unserved = [pk for pk, room in rooms.items() if taken[pk] == shares[pk] < room or pk in memory.turned_away]
+        emptied = {pk for pk, share in shares.items() if taken[pk] < share} - memory.turned_away
         # Those that got nothing come first next time.
-        return _Claim(due, sorted(unserved, key=taken.__contains__), bounds.standing_refusals)
+        return _Claim(due, sorted(unserved, key=taken.__contains__), emptied, bounds.standing_refusals)
 
 
 def _by_channel(due: Iterable[Due]) -> Counter[str]:

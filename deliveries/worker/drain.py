@@ -1,18 +1,18 @@
 """A drain: the django-q2 task that claims due deliveries, has them sent, and records what came of them."""
 
 import logging
-import os
+import math
 import signal
 import sys
 import threading
 import time
-from contextlib import suppress
 
 from django import db
 from django.conf import settings
 from django.db import connection
 from django.utils import timezone
 
+from capture.core import scheduling
 from capture.core.db import presence
 from capture.core.db.connecting import describe_outage, forget_plans, unless_locked, yield_to_writers
 from capture.core.db.limits import DRAIN, IMPATIENT, set_limits, time_limits
@@ -36,19 +36,14 @@ BEAT_SECONDS = 1
 
 def drain(cluster: str, slot: int) -> None:
     stop = StopRequest()
-    _tune_for_many_threads()
+    # Each sender that waits for the interpreter wakes this often to ask for it, which at the usual 5 ms adds up.
+    sys.setswitchinterval(0.05)
+    scheduling.take_turns()
+    scheduling.keep_to_one_core(slot, among=settings.CAPTURE_DRAINS)
     Drain(cluster, slot).run(stop)
     if stop:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         signal.raise_signal(signal.SIGTERM)
-
-
-def _tune_for_many_threads() -> None:
-    # Each sender that waits for the interpreter wakes this often to ask for it, which at the usual 5 ms adds up.
-    sys.setswitchinterval(0.05)
-    if sys.platform == "linux":
-        with suppress(OSError):  # A thread that wakes then waits its turn, instead of displacing the one at work.
-            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
 class Drain:
@@ -83,7 +78,6 @@ class Drain:
         finally:
             ended.set()
             self._gate.close()
-            self._senders.close()
 
     def _announce(self) -> None:
         """On both of its connections, so that losing one does not make it look dead."""
@@ -91,8 +85,8 @@ class Drain:
         presence.announce(self._claimer.number)
 
     def _hear_of_work(self) -> None:
-        self._claimer.expect_new_work()
-        self._woken.set()
+        if self._claimer.expect_new_work():
+            self._woken.set()
 
     def _step(self, taking_work: bool) -> None:
         if self._recovery is None:
@@ -108,20 +102,19 @@ class Drain:
             self._beat()
             self._tidy(self._recovery)
         if taking_work:
-            for delivery, request in self._claimer.claim(self._senders):
-                self._senders.submit(delivery, request)
+            self._senders.submit(self._claimer.claim(self._senders))
             self._gate.visit(self._claimer.unruled)
         if self._senders.held:
             yield_to_writers(time.monotonic() - started)
         if not (taking_work and self._claimer.has_more):
-            self._woken.wait(poll_seconds())
+            self._woken.wait(min(poll_seconds(), self._claimer.seconds_until_scan if taking_work else math.inf))
             self._senders.gather()
 
     def _record(self, reports: list[Report]) -> list[Report]:
         """Returns those that have to wait for a lock."""
         waiting = record(reports) if reports else []
         if recorded := [report for report in reports if not any(report is each for each in waiting)]:
-            self._claimer.expect_room({report.delivery.channel_id for report in recorded})
+            self._claimer.expect_room(recorded)
             self._senders.release(recorded)
         return waiting
 
@@ -138,5 +131,6 @@ class Drain:
                 self._behind_locks = self._record(self._behind_locks)
         with unless_locked():
             recovery.take_up_abandoned()
+            self._claimer.leases_since = recovery.leases_since
             if transitions.cancel_expired():
                 self._next_beat_at -= BEAT_SECONDS * 0.9

@@ -11,6 +11,7 @@ from typing import Any
 from django.utils import timezone
 
 from deliveries.models import Allowance, Channel, Pace, Priority
+from deliveries.queue import claims
 from deliveries.transports.kinds import KINDS
 from deliveries.worker import pacing
 
@@ -68,8 +69,9 @@ def _limits_on(lane: Any) -> Iterator[tuple[str, _Limit]]:
 class Limits:
     """Those of some channels. It locks their lanes and what they share, or leaves out those that it cannot lock."""
 
-    def __init__(self, channel_ids: Sequence[str], *, skip_locked: bool = False) -> None:
-        lanes = pacing.lock_lanes(channel_ids, skip_locked=skip_locked)
+    def __init__(self, channel_ids: Sequence[str], leases_since: datetime, *, skip_locked: bool = False) -> None:
+        self._leases_since = leases_since
+        lanes = pacing.lock_lanes(channel_ids, leases_since, skip_locked=skip_locked)
         own = {pk: dict(_limits_on(lanes[pk])) for pk in channel_ids if pk in lanes}
         self._spent = pacing.lock_allowances(set().union(*own.values()), skip_locked=skip_locked)
         self._lanes = {pk: lanes[pk] for pk in own if own[pk].keys() <= self._spent.keys()}
@@ -98,9 +100,11 @@ class Limits:
         slowed = (each.slowed_until for each in (lane, self._spent.get(lane.connection_id)) if each)
         return Priority.TEST if lane.paused or any(until and until > now for until in slowed) else Priority.LIVE
 
-    def rooms(self, in_flight: Mapping[str, int], now: datetime) -> dict[str, int]:
+    def rooms(self, now: datetime) -> dict[str, int]:
         """How many sends each channel may start."""
-        rooms = {pk: max(min(ln.window, ln.max_in_flight) - in_flight.get(pk, 0), 0) for pk, ln in self._lanes.items()}
+        rooms = {pk: max(min(ln.window, ln.max_in_flight) - ln.in_flight, 0) for pk, ln in self._lanes.items()}
+        share_places = any(each.max_in_flight for each in self._limits.values())
+        in_flight = claims.leases_by_channel(self._leases_since) if share_places else {}
         for owner_id, limit in self._limits.items():
             if limit.rate:
                 rooms |= self._split(rooms, limit, {}, allowed_by(self._spent[owner_id], limit.rate, now))

@@ -9,8 +9,8 @@ from deliveries.models import Delivery
 from deliveries.queue.claims import Due
 
 KIB, MIB = 1024, 1024 * 1024
-# The number of threads is bound enough for these, so they never wait behind large ones.
-SMALL_PAYLOAD = 32 * KIB
+# These have a budget of their own, so they never wait behind large ones. Past it, a channel still gets one.
+SMALL_PAYLOAD, SMALL_BUDGET = 32 * KIB, 6 * MIB
 # Past the first, only a channel with no large payload in flight gets one, so that hanging channels cannot take all.
 SHARED_BUDGET, WHOLE_BUDGET = 12 * MIB, 36 * MIB
 
@@ -19,14 +19,29 @@ class Memory:
     def __init__(self, held: Iterable[Delivery]) -> None:
         self._used = 0
         self._users: set[str] = set()
+        self._used_by_small = 0
+        self._small_users: set[str] = set()
         self._with_files_loaded: set[str] = set()
         self.turned_away: set[str] = set()
         for delivery in held:
             if _is_large(delivery):
                 self._count(delivery)
+            else:
+                self._count_small(delivery)
 
     def admit(self, due: Iterable[Due]) -> list[Due]:
-        return [each for each in due if not _is_large(each) or self._take(each)]
+        return [each for each in due if (self._take(each) if _is_large(each) else self._take_small(each))]
+
+    def _take_small(self, due: Due) -> bool:
+        if self._used_by_small >= SMALL_BUDGET and due.channel_id in self._small_users:
+            self.turned_away.add(due.channel_id)
+            return False
+        self._count_small(due)
+        return True
+
+    def _count_small(self, send: Delivery | Due) -> None:
+        self._used_by_small += send.payload_bytes + send.attachment_bytes
+        self._small_users.add(send.channel_id)
 
     def _take(self, due: Due) -> bool:
         if self._cost(due) and self._used >= (SHARED_BUDGET if due.channel_id in self._users else WHOLE_BUDGET):

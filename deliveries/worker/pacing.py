@@ -1,15 +1,22 @@
 """Locking and saving what all workers know about how fast they may send."""
 
 from collections.abc import Iterable, Sequence
+from datetime import datetime
 from typing import Any
 
-from django.db.models import F, Q
+from django.db.models import F, Func, IntegerField, OuterRef, Q, Subquery
 
 from capture.core.db import bulk
+from capture.core.db.prepared import GivenTexts, Prepared
 from deliveries.models import Allowance, Lane
+from deliveries.queue import claims
 
 _LANES = Lane.objects.select_for_update(of=["self"], no_key=True).order_by("pk")
-_WITH_LIMITS = _LANES.annotate(
+_LANE_IDS = _LANES.values_list("pk")
+_FREE_LANE_IDS = _LANE_IDS.select_for_update(no_key=True, skip_locked=True)
+_LEASED = claims.LEASED.filter(channel=OuterRef("pk"))
+_WITH_LIMITS = Lane.objects.only("window", "slowed_until").annotate(
+    in_flight=Subquery(_LEASED.values(count=Func(template="count(*)", output_field=IntegerField()))),
     kind=F("channel__kind"),
     is_throttled=Q(channel__throttle__isnull=False),
     endpoint_id=F("channel__endpoint"),
@@ -21,15 +28,20 @@ _WITH_LIMITS = _LANES.annotate(
     connection_max_in_flight=F("channel__connection__max_in_flight"),
     connection_rate=F("channel__connection__rate_per_second"),
 )
+_LIMITS = Prepared(_WITH_LIMITS.filter(pk__in=GivenTexts("ids")))
 _ALLOWANCES = Allowance.objects.select_for_update(no_key=True).order_by("pk")
-_FREE_LANES = _WITH_LIMITS.select_for_update(of=["self"], no_key=True, skip_locked=True)
 _FREE_ALLOWANCES = _ALLOWANCES.select_for_update(no_key=True, skip_locked=True)
 _ALLOWANCE_IDS = Allowance.objects.values_list("pk")
 
 
-def lock_lanes(channel_ids: Iterable[str], *, skip_locked: bool = False) -> dict[str, Any]:
+def lock_lanes(channel_ids: Sequence[str], leases_since: datetime, *, skip_locked: bool = False) -> dict[str, Any]:
     """Each with its limits. Workers take turns on a lane, which is what makes those hold across all of them."""
-    return {lane.pk: lane for lane in bulk.objects_among(_FREE_LANES if skip_locked else _WITH_LIMITS, channel_ids)}
+    if skip_locked:
+        channel_ids = [pk for (pk,) in bulk.values_among(_FREE_LANE_IDS, channel_ids)]
+    else:
+        bulk.lock_among(_LANE_IDS, channel_ids)
+    # Apart from the lock, since a statement that has waited for one does not see the leases that its holder made.
+    return {lane.pk: lane for lane in _LIMITS.objects(ids=channel_ids, since=leases_since)}
 
 
 def lock_bare_lanes(channel_ids: Iterable[str]) -> dict[str, Lane]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from django.db import transaction
 
-from capture.core.db.connecting import is_lock_timeout
+from capture.core.db.connecting import batched, is_lock_timeout
 from capture.core.db.limits import IMPATIENT, time_limits
 from deliveries.queue import transitions
 from deliveries.queue.transitions import Report
@@ -45,6 +45,7 @@ def _record_alone(report: Report) -> bool:
     return True
 
 
+@batched()
 @transaction.atomic
 def _commit(reports: Sequence[Report]) -> None:
     learning.learn_from(transitions.finish(reports))

@@ -4,7 +4,6 @@ import threading
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import datetime
 
@@ -19,34 +18,43 @@ from deliveries.transports.outbound import shortages
 from deliveries.transports.outcomes import Blame, Cause, Outcome, SendError, Verdict, internal_fault, shortage
 from deliveries.transports.transformations import on_behalf_of, passes
 from deliveries.worker.faults import log_fault
+from deliveries.worker.loading import Claimed
 from deliveries.worker.memory import Memory
+from deliveries.worker.threads import Threads
 
-# How long finished sends wait for the others, so that they are recorded together.
-GATHER_SECONDS = 0.012
+RESERVE = 256
+# So a drain takes on more only as fast as it starts sends, and a new delivery never waits long behind the claimed ones.
+MOST_UNSTARTED = 160
+SHORTEST_GATHER, LONGEST_GATHER = 0.012, 0.1
 NOT_ASKED_AGAIN = "That was the answer to an earlier login; asking again for each delivery could lock the account."
 
 
 class Senders:
-    """`size` threads that channels share, and as many again for channels that have nothing in flight.
+    """Up to `size` sends that channels share, and a reserve for channels that have nothing in flight.
 
-    However many of the shared threads hang, a healthy channel therefore still gets one.
+    However many of the shared sends hang, a healthy channel therefore still gets one.
     """
 
-    def __init__(self, size: int, on_finish: Callable[[], None]) -> None:
-        self._size, self._on_finish = size, on_finish
-        self._pool = ThreadPoolExecutor(2 * size, thread_name_prefix="sender")
+    def __init__(self, size: int, on_progress: Callable[[], None]) -> None:
+        self._size, self._on_progress = size, on_progress
+        self._threads = Threads(self._send, self._refuse, on_progress)
         self._finished: deque[Report] = deque()
-        self._all_finished = threading.Event()
+        # What is left of the last claim, by identity.
+        self._latest: set[int] = set()
+        self._latest_finished = threading.Event()
         # From the claim until the outcome is recorded.
         self.held: list[Delivery] = []
 
     @property
     def shared_free(self) -> int:
-        return max(self._size - len(self.held), 0)
+        return self._free_of(self._size)
 
     @property
     def all_free(self) -> int:
-        return 2 * self._size - len(self.held)
+        return self._free_of(self._size + min(self._size, RESERVE))
+
+    def _free_of(self, places: int) -> int:
+        return max(min(places - len(self.held), MOST_UNSTARTED - len(self._threads.waiting)), 0)
 
     def memory(self) -> Memory:
         return Memory(self.held)
@@ -57,41 +65,39 @@ class Senders:
     def delivery_ids(self) -> list[str]:
         return [delivery.pk for delivery in self.held]
 
-    def submit(self, delivery: Delivery, request: SendRequest) -> None:
-        self.held.append(delivery)
-        # A pool that cannot start a thread still keeps the call, so whoever takes the request out answers for it.
-        once = {"request": request}
-        try:
-            self._pool.submit(self._send, delivery, once)
-        except RuntimeError:
-            if once.pop("request", None):
-                self._finish(Report(delivery, shortage("threads").outcome, timezone.now(), 0))
+    def submit(self, claimed: Claimed) -> None:
+        if claimed:
+            self.held += [delivery for delivery, _ in claimed]
+            self._latest = {id(delivery) for delivery, _ in claimed}
+            self._latest_finished.clear()
+            self._threads.add(claimed)
 
-    def _send(self, delivery: Delivery, once: dict[str, SendRequest]) -> None:
-        if request := once.pop("request", None):
-            self._finish(attempt(delivery, request))
+    def _send(self, claim: tuple[Delivery, SendRequest]) -> None:
+        self._finish(attempt(*claim))
+
+    def _refuse(self, claim: tuple[Delivery, SendRequest]) -> None:
+        self._finish(Report(claim[0], shortage("threads").outcome, timezone.now(), 0))
 
     def _finish(self, report: Report) -> None:
         self._finished.append(report)
-        if len(self._finished) >= len(self.held):
-            self._all_finished.set()
-        self._on_finish()
+        self._latest.discard(id(report.delivery))
+        if not self._latest:
+            self._latest_finished.set()
+        self._on_progress()
 
     def gather(self) -> None:
+        """Finished sends wait a little for the others, so that they are recorded together."""
         if self._finished:
-            self._all_finished.wait(GATHER_SECONDS)
+            quickest = min(report.duration_ms for report in self._finished.copy()) / 1000
+            self._latest_finished.wait(min(max(quickest / 30, SHORTEST_GATHER), LONGEST_GATHER))
 
     def finished(self) -> list[Report]:
-        self._all_finished.clear()
         return [self._finished.popleft() for _ in range(len(self._finished))]
 
     def release(self, reports: Iterable[Report]) -> None:
         # By identity, because a delivery whose lease was lost and claimed again is held twice.
         recorded = {id(report.delivery) for report in reports}
         self.held = [delivery for delivery in self.held if id(delivery) not in recorded]
-
-    def close(self) -> None:
-        self._pool.shutdown()
 
 
 def attempt(delivery: Delivery, request: SendRequest) -> Report:

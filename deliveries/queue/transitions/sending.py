@@ -33,6 +33,9 @@ _FAILURE_KINDS = {
     Verdict.UNSUPPORTED: FailureKind.UNSUPPORTED,
 }
 _KEPT_UNLESS_CHANGED = ("id", "screening", "attempt_count", "delays_used", "slowed_since", "segments")
+_new_attempt = bulk.blank(Attempt)
+_LEASE_ENDS = Delivery.objects.values_list("pk", "leased_until")
+_FREE_LEASE_ENDS = _LEASE_ENDS.select_for_update(no_key=True, skip_locked=True)
 _LEASES = (
     Delivery.objects.select_for_update(no_key=True)
     .order_by("pk")
@@ -54,7 +57,8 @@ def start(ids: Sequence[str], holder: int) -> None:
     """Lease pending deliveries that the caller has locked."""
     now = timezone.now()
     lease = rows.columns_for(Status.IN_FLIGHT, now) | {"leased_until": now + LEASE, "leased_by": holder}
-    bulk.update(Delivery, [lease | {"id": pk} for pk in ids])
+    if ids:
+        bulk.update_all(Delivery, ids, lease)
 
 
 @transaction.atomic
@@ -67,21 +71,18 @@ def put_back(holder: int, but_for: Sequence[str]) -> None:
 
 
 def renew_leases(ids: Sequence[str]) -> None:
-    now = timezone.now()
-    ageing = Delivery.objects.filter(pk__in=ids, leased_until__lt=now + LEASE * 0.75)
-    if ageing.exists():
+    now, ends = timezone.now(), bulk.values_among(_LEASE_ENDS, ids) if ids else []
+    if ageing := [pk for pk, end in ends if end and end < now + LEASE * 0.75]:
         with transaction.atomic():
-            unlocked = ageing.select_for_update(no_key=True, skip_locked=True)
-            Delivery.objects.filter(pk__in=list(unlocked.values_list("pk", flat=True))).update(leased_until=now + LEASE)
+            unlocked = bulk.values_among(_FREE_LEASE_ENDS, ageing)
+            bulk.update_all(Delivery, [pk for pk, end in unlocked if end], {"leased_until": now + LEASE})
 
 
-def neglected_leases(ending_within: timedelta) -> set[str]:
+@transaction.atomic
+def neglected_leases(ending_before: datetime) -> set[str]:
     """The deliveries whose leases are running out, though no lock keeps their holders from renewing them."""
-    ending = Delivery.objects.filter(leased_until__lt=timezone.now() + ending_within)
-    if not ending.exists():
-        return set()
-    with transaction.atomic():
-        return set(ending.select_for_update(no_key=True, skip_locked=True).values_list("pk", flat=True))
+    ending = Delivery.objects.filter(leased_until__lt=ending_before)
+    return set(ending.select_for_update(no_key=True, skip_locked=True).values_list("pk", flat=True))
 
 
 def recover_abandoned(dead_holders: Collection[int] = (), expired_among: Collection[str] | None = None) -> int:
@@ -137,7 +138,7 @@ def finish(reports: Sequence[Report]) -> list[Report]:
 
     bulk.update(Delivery, records)
     attempts.store([(report.delivery, _attempt(report)) for report in reports if report.outcome.is_an_attempt])
-    sessions.leave(leaving)
+    sessions.leave(leaving, wake=False)  # The drain that records looks at these channels next.
     if failures:
         failed_changed.send(Delivery, failures=failures)
     calling_off.supersede_once_screened(passed)
@@ -197,7 +198,7 @@ def _decide(delivery: Delivery, outcome: Outcome, removal: str | None, now: date
 
 
 def _attempt(report: Report) -> Attempt:
-    return Attempt(
+    return _new_attempt(
         delivery_id=report.delivery.pk,
         at=report.started_at,
         succeeded=report.outcome.verdict == Verdict.DELIVERED,

@@ -4,13 +4,35 @@ from collections.abc import Sequence
 from datetime import datetime
 from operator import attrgetter
 
-from django.db.models import Case, OuterRef, QuerySet, Subquery, Value, When
+from django.db import connection
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from capture.core.db import bulk
+from capture.core.db.connecting import is_postgresql, send_prepared
+from capture.core.db.prepared import as_texts, texts_in
 from deliveries.models import Delivery, Status, Turn
-from deliveries.queue.transitions.rows import columns_for, ids_of, move
+from deliveries.queue.transitions.rows import columns_for, ids_of
 from deliveries.queue.waking import wake_drains
+
+# A session's next send waits for these, and the ORM would take ten times as long to write them as they take to run.
+_LEAVE = "DELETE FROM deliveries_turn WHERE delivery_id IN {texts}"
+# As a range, the line can only be found through its own index; as an equality, planners try the primary key.
+_PROMOTE = """
+    UPDATE deliveries_turn SET is_first = TRUE WHERE id IN (
+        SELECT (
+            SELECT id FROM deliveries_turn WHERE line >= {line} AND line <= {line} ORDER BY line, due_at, id LIMIT 1
+        ) FROM {texts} given WHERE (SELECT id FROM deliveries_turn WHERE line = {line} AND is_first) IS NULL
+    )
+"""
+# Asked for the status as it is, a planner might read every deferred delivery through that index.
+_RELEASE = """
+    UPDATE deliveries_delivery
+    SET status = 'pending', updated_at = %(now)s,
+        next_attempt_at = CASE WHEN send_at > %(now)s THEN send_at ELSE %(now)s END
+    WHERE status || '' = 'deferred'
+    AND id IN (SELECT (SELECT delivery_id FROM deliveries_turn WHERE line = {line} AND is_first) FROM {texts} given)
+"""
 
 
 def join(deliveries: Sequence[Delivery]) -> set[str]:
@@ -67,22 +89,16 @@ def blocked_by(holders: Sequence[Delivery] | QuerySet[Delivery]) -> QuerySet[Del
     return Delivery.objects.filter(pk__in=behind.values("delivery"))
 
 
-def leave(deliveries: Sequence[Delivery]) -> None:
-    """Take them out of their lines, and release whichever delivery is now first in each."""
-    ids = ids_of(delivery for delivery in deliveries if delivery.session_id)
-    if not ids:
+def leave(deliveries: Sequence[Delivery], *, wake: bool = True) -> None:
+    """Take them out of their lines, and release whichever delivery is now first in each. This reads nothing."""
+    if not (leaving := [delivery for delivery in deliveries if delivery.session_id]):
         return
-    # As a range, the line can only be found through its own index; as an equality, planners try the primary key.
-    behind = Turn.objects.filter(line__gte=OuterRef("line"), line__lte=OuterRef("line")).order_by(
-        "line", "due_at", "pk"
-    )
-    successor = Subquery(behind.filter(is_first=False).values("delivery")[:1])
-    Turn.objects.filter(delivery__in=ids, is_first=False).delete()
-    leaving = Turn.objects.filter(delivery__in=ids)
-    released = [found for found in leaving.annotate(successor=successor).values_list("successor", flat=True) if found]
-    leaving.delete()
-    if released:
-        Turn.objects.filter(delivery__in=released).update(is_first=True)
-        now = timezone.now()
-        move(released, Status.PENDING, next_attempt_at=Case(When(send_at__gt=now, then="send_at"), default=Value(now)))
+    lines = as_texts({delivery.line.hex for delivery in leaving})
+    now = connection.ops.adapt_datetimefield_value(timezone.now())
+    texts = texts_in("%(texts)s")
+    parts = {"texts": texts, "line": "CAST(given.value AS uuid)" if is_postgresql() else "given.value"}
+    send_prepared(_LEAVE.format(**parts), {"texts": as_texts(ids_of(leaving))})
+    send_prepared(_PROMOTE.format(**parts), {"texts": lines})
+    send_prepared(_RELEASE.format(**parts), {"texts": lines, "now": now})
+    if wake:
         wake_drains()

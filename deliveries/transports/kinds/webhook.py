@@ -4,6 +4,7 @@ import html
 import json
 import re
 import string
+from functools import lru_cache
 from urllib.parse import quote, quote_plus
 
 from django.utils import timezone
@@ -20,6 +21,7 @@ from deliveries.transports.transformations import Event, TransformationError
 
 _LEFT_AS_IS = string.punctuation.replace("%", "") + " "
 _MARKUP = re.compile("xml|html")
+_signer = lru_cache(maxsize=1024)(Webhook)
 
 
 def render(channel: ChannelConfig, event: Event) -> dict[str, str]:
@@ -32,7 +34,7 @@ def send(request: SendRequest) -> Outcome:
     headers = {
         "webhook-id": request.delivery_id,
         "webhook-timestamp": str(int(now.timestamp())),
-        "webhook-signature": " ".join(Webhook(secret).sign(request.delivery_id, now, body) for secret in secrets),
+        "webhook-signature": " ".join(_signer(secret).sign(request.delivery_id, now, body) for secret in secrets),
         "capture-event-type": quote(request.event.event_type, safe=_LEFT_AS_IS),
         "capture-message-id": request.event.message_id,
     }

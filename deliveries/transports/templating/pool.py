@@ -17,6 +17,8 @@ from multiprocessing import Pipe
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
+from capture.core.scheduling import let_use_any_core
+
 MIB = 1024 * 1024
 PROCESSES = 4
 # Processor time rather than the clock's, so that a busy machine fails no template.
@@ -82,6 +84,7 @@ class _Process:
                 env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
                 start_new_session=True,
             )
+        let_use_any_core(self._process.pid)
 
     @property
     def is_alive(self) -> bool:

@@ -1,4 +1,3 @@
-from contextlib import closing
 from datetime import timedelta
 from urllib.parse import parse_qs, urlsplit
 
@@ -513,7 +512,8 @@ def test_publishers_and_workers_at_once(api, wire, monkeypatch):
 
 def test_a_channel_without_a_throttle_costs_no_query(api, wire):
     wire("webhook")
-    with CaptureQueriesContext(connection) as queries, closing(Senders(4, lambda: None)) as senders:
+    with CaptureQueriesContext(connection) as queries:
+        senders = Senders(4, lambda: None)
         api.publish()
         send((claimer := Claimer()).claim(senders))
     tables = [model._meta.db_table for model in (Period, Ruling, Mention)]

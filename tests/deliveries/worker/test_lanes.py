@@ -134,8 +134,7 @@ def test_a_hanging_channel_leaves_its_sibling_all_of_its_own_places(api, receive
         record(reports := senders.finished())
         senders.release(reports)
         claimer.expect_new_work()
-        for delivery, request in claimer.claim(senders):
-            senders.submit(delivery, request)
+        senders.submit(claimer.claim(senders))
         return len(healthy.received) == 80 and len(hanging.received) >= 32
 
     try:
@@ -145,7 +144,6 @@ def test_a_hanging_channel_leaves_its_sibling_all_of_its_own_places(api, receive
         assert len(hanging.received) == 32
     finally:
         release.set()
-        senders.close()
 
 
 def test_a_provider_s_429_holds_every_channel_of_that_account_and_no_other(api, account, wait):

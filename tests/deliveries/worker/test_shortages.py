@@ -9,6 +9,7 @@ from deliveries.worker import memory
 from deliveries.worker.claiming import Claimer
 from deliveries.worker.recording import record
 from deliveries.worker.senders import Senders
+from tests.support.receivers import wait_until
 from tests.support.working import claim, send, work
 
 LARGE = "x" * 99_998
@@ -52,20 +53,31 @@ def test_one_channel_s_large_payloads_leave_room_for_the_others(api, receiver, s
     assert sorted(request.event.event_type for _, request in hold(senders)) == ["large", *["small"] * 20]
 
 
+def test_small_payloads_have_a_bound_too_which_leaves_each_channel_one(api, receiver, senders, monkeypatch):
+    monkeypatch.setattr(memory, "SMALL_BUDGET", 50_000)
+    url = receiver().url
+    for name in ("hanging", "healthy"):
+        api.endpoint(url, event_types=[name])
+    Lane.objects.update(window=32)
+    api.publish_many(["x" * 10_000] * 20, "hanging")
+    assert len(hold(senders)) == 5
+    api.publish_many(range(3), "healthy")
+    assert [request.event.event_type for _, request in hold(senders)] == ["healthy"]
+
+
 def test_a_thread_that_cannot_start_uses_no_attempt_and_sends_no_copy_later(api, receiver, senders, wait):
     hook = receiver()
     api.endpoint(hook.url, retry_delays=[])
     message = api.publish(1)
     usual = threading.stack_size(2**62)  # More than any machine can map.
     try:
-        senders.submit(*claim()[0])
+        senders.submit(claim())
     finally:
         threading.stack_size(usual)
     record(senders.finished())
     assert (api.status(message), api.delivery(message)["attempt_count"]) == ("pending", 0)
 
     wait(2)
-    senders.submit(*claim()[0])
-    senders.close()
-    record(senders.finished())
+    senders.submit(claim())
+    record(wait_until(senders.finished))
     assert (api.status(message), hook.payloads) == ("succeeded", [1])
