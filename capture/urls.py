@@ -17,6 +17,7 @@ class SchemaView(SpectacularAPIView):
 
 
 urlpatterns = [
+    path("", include("messages_app.urls")),  # First, since most requests are publishes.
     path("login", LoginView.as_view(), name="login"),
     path("login/link", LoginLinkView.as_view(), name="login-link"),
     path("logout", LogoutView.as_view(), name="logout"),
@@ -24,7 +25,6 @@ urlpatterns = [
     path("admin/", admin.site.urls),
     path("", include("capture.console.urls")),
     path("", include("deliveries.urls")),
-    path("", include("messages_app.urls")),
     path("", include("failures.urls")),
     path("portal/", include("capture.portal.urls")),
     path("api/audit", AuditView.as_view(), name="api-audit"),

@@ -23,6 +23,8 @@ from messages_app import attachments
 from messages_app.addressing import with_recipients
 from messages_app.models import Message
 
+_new_delivery = bulk.blank(Delivery)
+
 
 class TooManyDeliveries(APIException):
     status_code = 400
@@ -109,8 +111,9 @@ def _attachment_bytes(message: Message) -> int:
 
 def _pattern(message: Message) -> Delivery:
     key = f"{message.environment_id} {message.supersedes_key}".encode()
-    return Delivery(
+    return _new_delivery(
         id="",
+        created_at=timezone.now(),
         message_id=message.pk,
         environment_id=message.environment_id,
         session_id=message.session_id,

@@ -6,22 +6,25 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
+from typing import Any
 
 from django.conf import settings
-from django.db import transaction
-from django.db.models import Count
+from django.db import connection, transaction
+from django.db.models import Count, F
 from django.shortcuts import get_object_or_404
 from django.utils import timezone
 
 from capture.core.db import bulk
-from capture.core.db.connecting import forget_plans, run_prepared
+from capture.core.db.connecting import forget_plans
+from capture.core.db.grouping import Grouping
 from capture.core.db.ids import new_id
 from capture.core.db.indexes import one_of
 from capture.core.db.locks import LockSpace, lock_names
 from capture.core.db.prepared import Given, GivenTexts, Prepared
 from capture.core.exceptions import Conflict
+from capture.core.models import Environment
 from deliveries.endpoints import routing
-from deliveries.models import Delivery, Endpoint, Screening
+from deliveries.models import Addressee, Delivery, Endpoint, Screening
 from deliveries.models.event_types import RESERVED_PREFIX
 from deliveries.queue import transitions
 from messages_app import addressing, attachments, quotas, sensitive
@@ -31,14 +34,12 @@ from messages_app.statuses import statuses_of
 
 # About so many messages go by on a connection before it plans its queries again.
 MESSAGES_PER_PLAN = 500
-# Every publish runs this, and the ORM would take several times longer to write it than the database to run it.
-_TERMS = """
-    SELECT e.revision, e.project_id, plan.monthly_limit
-    FROM capture_environment e
-    JOIN capture_project project ON project.id = e.project_id
-    JOIN capture_plan plan ON plan.id = project.plan_id
-    WHERE e.id = %s
-"""
+MOST_DELIVERIES_GROUPED = 100
+# A transaction costs more than the rest of a single publish, so under load it is worth a short wait for company.
+LINGER_SECONDS = 0.005
+_ENVIRONMENT = Prepared(
+    Environment.objects.filter(pk=Given("id")).annotate(monthly_limit=F("project__plan__monthly_limit")).order_by()
+)
 _OFFERED = Prepared(
     EventType.objects.filter(project=Given("project"), name__in=GivenTexts("names"), offered=True).values_list("name")
 )
@@ -70,8 +71,13 @@ class PublishContext:
 
     @classmethod
     def of(cls, environment_id: int) -> "PublishContext":
-        [(revision, project_id, monthly_limit)] = run_prepared(_TERMS, [environment_id])
-        return cls(routing.table_for(environment_id, revision), project_id, monthly_limit)
+        return cls.as_read(*_ENVIRONMENT.objects(id=environment_id))
+
+    @classmethod
+    def as_read(cls, environment: Any) -> "PublishContext":
+        """For one that has just been read with its `monthly_limit`, as a request's key has."""
+        routes = routing.table_for(environment.pk, environment.revision)
+        return cls(routes, environment.project_id, environment.monthly_limit)
 
     def routes_of(self, messages: Sequence[Message]) -> list[list[routing.Route]]:
         """For each message, those that match it now."""
@@ -90,40 +96,69 @@ class PublishContext:
             quotas.count_messages(self.project_id, self.monthly_limit, count)
 
 
-def publish(environment_id: int, messages: Sequence[Message]) -> list[Accepted]:
+@dataclass(frozen=True)
+class _Planned:
+    """A new message, with all that is to be stored for it."""
+
+    context: PublishContext
+    message: Message
+    fanout: Fanout
+    # Encrypted beforehand, since on SQLite every other write waits for the transaction.
+    addressees: Sequence[Addressee]
+
+    @property
+    def can_share_transaction(self) -> bool:
+        """Not if it is large, or if storing it changes it, since it is stored again when another is refused."""
+        deliveries = sum(len(branch.ids) for branch in self.fanout.branches)
+        return deliveries <= MOST_DELIVERIES_GROUPED and not (self.message.sensitive or self.message.new_attachments)
+
+
+def publish(environment_id: int, messages: Sequence[Message], context: PublishContext | None = None) -> list[Accepted]:
     """Store unsaved messages in the order given. One that repeats an idempotency key gets the first one's answer."""
-    terms, now = PublishContext.of(environment_id), timezone.now()
+    context, now = context or PublishContext.of(environment_id), timezone.now()
     for position, message in enumerate(messages):
         message.environment_id, message.created_at = environment_id, now
         message.pk = new_id("msg", now + timedelta(microseconds=position))
     try:
-        planned = dict(zip((message.pk for message in messages), terms.fanouts_of(messages), strict=True))
+        fanouts = context.fanouts_of(messages)
     except TooManyDeliveries:
         # Channels may have grown since the first time, and a refusal would say that nothing was stored.
         if repeated := _answers_to_repeat(environment_id, messages):
             return repeated
         raise
-    for message in messages:
-        message.is_routed = bool(planned[message.pk].branches)
-    if random.randrange(MESSAGES_PER_PLAN) < len(messages):  # noqa: S311
+    planned = []
+    for message, fanout in zip(messages, fanouts, strict=True):
+        message.is_routed = bool(fanout.branches)
+        planned.append(_Planned(context, message, fanout, addressing.rows_of(message) if message.to else ()))
+    if len(planned) == 1 and planned[0].can_share_transaction and not connection.in_atomic_block:
+        return [_single_publishes.run(environment_id, planned[0])]
+    return _store(planned) if planned else []
+
+
+def _store(planned: Sequence[_Planned]) -> list[Accepted]:
+    """For messages of one environment."""
+    if random.randrange(MESSAGES_PER_PLAN) < len(planned):  # noqa: S311
         forget_plans()
-    # Encrypted beforehand, since on SQLite every other write waits for the transaction.
-    addressees = {message.pk: addressing.rows_of(message) for message in messages if message.to}
     with transaction.atomic():
-        firsts = _first_of_each(environment_id, messages)
-        new = [message for message, first in zip(messages, firsts, strict=True) if first is message]
-        sensitive.seal(new)
-        bulk.insert(new)
-        bulk.insert([tag for message in new for tag in Tag.of(message)])
-        bulk.insert([row for message in new for row in addressees.get(message.pk, ())])
-        attachments.store(new)
-        terms.charge(new)
-        enqueue([planned[message.pk] for message in new])
+        firsts = _first_of_each(planned[0].message.environment_id, [each.message for each in planned])
+        new = [each for each, first in zip(planned, firsts, strict=True) if first is each.message]
+        new.sort(key=lambda each: each.message.pk)
+        messages = [each.message for each in new]
+        sensitive.seal(messages)
+        bulk.insert(messages)
+        bulk.insert([tag for message in messages for tag in Tag.of(message)])
+        bulk.insert([row for each in new for row in each.addressees])
+        attachments.store(messages)
+        planned[-1].context.charge(messages)
+        enqueue([each.fanout for each in new])
     # One that shares its key with another of these may have been superseded already.
-    shared = {key for key, count in Counter(message.supersedes_key for message in new).items() if key and count > 1}
-    answers = {message.pk: _accepted(planned[message.pk]) for message in new if message.supersedes_key not in shared}
+    shared = {key for key, count in Counter(each.supersedes_key for each in messages).items() if key and count > 1}
+    answers = {each.message.pk: _accepted(each.fanout) for each in new if each.message.supersedes_key not in shared}
     answers |= stored_answers({first.pk for first in firsts} - answers.keys())
     return [answers[first.pk] for first in firsts]
+
+
+_single_publishes = Grouping(_store, linger_seconds=LINGER_SECONDS)
 
 
 def stored_answers(message_ids: set[str]) -> dict[str, Accepted]:

@@ -3,13 +3,14 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from enum import IntEnum
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, ClassVar
 
 from django.db.models import Model, Q, QuerySet
 from django.http import HttpRequest
 
 from capture.core import sealing
+from capture.core.db.prepared import Given, Prepared
 from capture.core.exceptions import Denied
 from capture.core.models import ApiKey, Environment, Project, ProjectGroupRole, ProjectUserRole, Scope, User
 from capture.core.origins import client_ip
@@ -61,11 +62,17 @@ class Grants:
 
 def highest_granted(user: User, path: str, roles: dict[str, Role], to_users: Any, to_groups: Any) -> dict[Any, Role]:
     """From the two tables of grants, by the value at `path`."""
-    direct = to_users.objects.filter(user=user).values_list(path, "permission__codename")
     highest: dict[Any, Role] = {}
-    for key, name in direct.union(to_groups.objects.filter(group__user=user).values_list(path, "permission__codename")):
+    for key, name in _grants(path, to_users, to_groups).rows(user=user.pk):
         highest[key] = max(highest.get(key, Role.NONE), roles.get(name, Role.NONE))
     return highest
+
+
+@cache
+def _grants(path: str, to_users: Any, to_groups: Any) -> Prepared[Any]:
+    direct, by_group = to_users.objects.filter(user=Given("user")), to_groups.objects.filter(group__user=Given("user"))
+    columns = path, "permission__codename"
+    return Prepared(direct.values_list(*columns).union(by_group.values_list(*columns)))
 
 
 @dataclass
@@ -116,9 +123,15 @@ class Actor:
             return Grants({}, dict.fromkeys(Actor.customer_endpoints(self.customer), self.customer.role))
         if self.is_operator or not (self.user and self.user.is_active):
             return Grants()
+        return Grants(self._environment_grants, Actor.endpoint_grants(self.user))
+
+    @cached_property
+    def _environment_grants(self) -> dict[int, Role]:
+        """Apart from the rest, since a publish needs no more."""
+        if self.customer or not (self.user and self.user.is_active):
+            return {}
         path = "content_object__environments"
-        on_projects = highest_granted(self.user, path, PROJECT_ROLES, ProjectUserRole, ProjectGroupRole)
-        return Grants(on_projects, Actor.endpoint_grants(self.user))
+        return highest_granted(self.user, path, PROJECT_ROLES, ProjectUserRole, ProjectGroupRole)
 
     @property
     def highest_role(self) -> Role:
@@ -134,8 +147,10 @@ class Actor:
             return Role.NONE
         if self.is_operator:
             return Role.OPERATOR
-        on_endpoint = self.grants.endpoints.get(getattr(subject, "endpoint_id", subject.pk), Role.NONE)
-        return max(on_endpoint, self.grants.environments.get(environment_id or 0, Role.NONE))
+        on_environment = self._environment_grants.get(environment_id or 0, Role.NONE)
+        if isinstance(subject, Environment):
+            return on_environment
+        return max(on_environment, self.grants.endpoints.get(getattr(subject, "endpoint_id", subject.pk), Role.NONE))
 
     def require(self, role: Role, subjects: Model | Iterable[Model], action: str) -> None:
         """`action` is the name that the audit log has for it, whether it is allowed or not."""

@@ -152,13 +152,13 @@ class MessageViewSet(KeyedView, mixins.ListModelMixin, viewsets.GenericViewSet[M
             messages.append(message)
         if any(named):
             self._address(messages, named)
-        return receipts.of_publishing(self.actor, self.environment.pk, messages)
+        return receipts.of_publishing(self.actor, self.environment, messages)
 
     def _address(self, messages: list[Message], named: list[Sequence[str]]) -> None:
         # Also those that make no delivery, since each is read and stored.
         if sum(map(len, named)) > (limit := settings.CAPTURE_MAX_REQUEST_DELIVERIES):
             raise TooManyDeliveries(f"One request names at most {limit} addresses (CAPTURE_MAX_REQUEST_DELIVERIES).")
-        context = publishing.PublishContext.of(self.environment.pk)
+        context = publishing.PublishContext.as_read(self.environment)
         addressing.address_repeats(self.environment.pk, messages, named)
         matches = context.routes_of(messages)
         for position, (message, entries, routes) in enumerate(zip(messages, named, matches, strict=True)):

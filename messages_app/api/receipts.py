@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from capture.core.actors import Actor
-from capture.core.models import Scope
+from capture.core.models import Environment, Scope
 from messages_app import publishing
 from messages_app.models import Message, MessageStatus
 from messages_app.publishing import Accepted
@@ -12,11 +12,12 @@ from messages_app.publishing import Accepted
 _AT_FIRST = (MessageStatus.PENDING, MessageStatus.NO_ENDPOINT, MessageStatus.CANCELLED)
 
 
-def of_publishing(actor: Actor, environment_id: int, messages: Sequence[Message]) -> list[Accepted]:
+def of_publishing(actor: Actor, environment: Environment, messages: Sequence[Message]) -> list[Accepted]:
+    context = publishing.PublishContext.as_read(environment)
     if actor.caller != Scope.PUBLISH:
-        return publishing.publish(environment_id, messages)
+        return publishing.publish(environment.pk, messages, context)
     try:
-        receipts = publishing.publish(environment_id, messages)
+        receipts = publishing.publish(environment.pk, messages, context)
     except publishing.IdempotencyConflict as conflict:
         # Naming the field that differs would let a stored message be guessed one field at a time.
         raise publishing.IdempotencyConflict(conflict.key, "message") from None

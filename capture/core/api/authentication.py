@@ -1,9 +1,8 @@
+from collections.abc import Sequence
 from datetime import timedelta
-from typing import TypeVar
+from typing import Any
 
 from django.contrib.auth.models import AnonymousUser
-from django.db import connection
-from django.db.models import Model
 from django.utils import timezone
 from rest_framework.authentication import BaseAuthentication
 from rest_framework.exceptions import AuthenticationFailed
@@ -11,24 +10,48 @@ from rest_framework.request import Request
 
 from capture.core import customers
 from capture.core.actors import act_as, authenticate
-from capture.core.db.connecting import run_prepared
+from capture.core.db.connecting import run_as_health_check
+from capture.core.db.grouping import Grouping
+from capture.core.db.prepared import GivenTexts, Prepared, loaded
 from capture.core.models import ApiKey, Environment, User
 from capture.core.origins import client_ip
 
-M = TypeVar("M", bound=Model)
 LAST_USE_PRECISION = timedelta(minutes=1)
-# Every request runs this, and through the ORM it took a quarter of a publish's time.
-_USABLE_KEY = """
-    SELECT k.id, k.name, k.scope, k.user_id, k.environment_id, u.is_superuser, u.username, k.last_used_at > %s,
-        k.expires_at <= %s
-    FROM capture_apikey k JOIN capture_user u ON u.id = k.user_id
-    WHERE k.digest = %s AND k.revoked_at IS NULL AND u.is_active
-"""
+_COLUMNS = {
+    ApiKey: {name: name for name in ("id", "name", "scope", "user_id", "environment_id", "last_used_at", "expires_at")},
+    User: {"id": "user__id", **{name: f"user__{name}" for name in ("is_superuser", "is_active", "username")}},
+    # With all that a publish needs of it, which saves that a query.
+    Environment: {
+        "id": "environment__id",
+        "project_id": "environment__project",
+        "revision": "environment__revision",
+        "monthly_limit": "environment__project__plan__monthly_limit",
+    },
+}
+_USABLE_KEYS = Prepared(
+    ApiKey.objects.filter(digest__in=GivenTexts("digests"), revoked_at=None, user__is_active=True).values_list(
+        "digest", *(path for columns in _COLUMNS.values() for path in columns.values())
+    )
+)
 
 
-def _partly_loaded(model: type[M], **values: object) -> M:
-    names = [field.attname for field in model._meta.concrete_fields if field.attname in values]
-    return model.from_db(connection.alias, names, [values[name] for name in names])
+def _rows_of(digests: Sequence[str]) -> list[list[Any] | None]:
+    rows = _USABLE_KEYS.converted(run_as_health_check(*_USABLE_KEYS.statement(digests=set(digests))))
+    found = {digest: values for digest, *values in rows}
+    return [found.get(digest) for digest in digests]
+
+
+_look_ups = Grouping(_rows_of)
+
+
+def _usable_key(token: str) -> ApiKey:
+    if not (row := _look_ups.run(None, ApiKey.digest_of(token))):
+        raise AuthenticationFailed("This API key is unknown or revoked, or its user is inactive.")
+    values = iter(row)
+    key = loaded(ApiKey, zip(_COLUMNS[ApiKey], values, strict=False))
+    key.user = loaded(User, zip(_COLUMNS[User], values, strict=False))
+    key.environment = loaded(Environment, zip(_COLUMNS[Environment], values, strict=True))
+    return key
 
 
 class KeyAuthentication(BaseAuthentication):
@@ -40,21 +63,12 @@ class KeyAuthentication(BaseAuthentication):
             raise AuthenticationFailed("Send the key as `Authorization: Bearer KEY`.")
         if token.strip().startswith(customers.TOKEN_PREFIX):
             return self._as_customer(request, token.strip())
-        now = timezone.now()
-        times = map(connection.ops.adapt_datetimefield_value, (now - LAST_USE_PRECISION, now))
-        found = run_prepared(_USABLE_KEY, [*times, ApiKey.digest_of(token.strip())])
-        if not found:
-            raise AuthenticationFailed("This API key is unknown or revoked, or its user is inactive.")
-        [(pk, name, scope, user_id, environment_id, is_superuser, username, was_used_lately, has_expired)] = found
-        if has_expired:
-            ended = ApiKey.objects.get(pk=pk).expires_at
-            raise AuthenticationFailed(f"This API key expired on {ended:%Y-%m-%d at %H:%M} UTC.", "key_expired")
-        if not was_used_lately:
-            ApiKey.objects.filter(pk=pk).update(last_used_at=now)
-        # Any other field is loaded when it is first read.
-        key = _partly_loaded(ApiKey, id=pk, name=name, scope=scope, user_id=user_id, environment_id=environment_id)
-        key.user = _partly_loaded(User, id=user_id, is_superuser=bool(is_superuser), username=username, is_active=True)
-        key.environment = _partly_loaded(Environment, id=environment_id)
+        key, now = _usable_key(token.strip()), timezone.now()
+        if key.expires_at and key.expires_at <= now:
+            ended = f"{key.expires_at:%Y-%m-%d at %H:%M}"
+            raise AuthenticationFailed(f"This API key expired on {ended} UTC.", "key_expired")
+        if not key.last_used_at or key.last_used_at <= now - LAST_USE_PRECISION:
+            ApiKey.objects.filter(pk=key.pk).update(last_used_at=now)
         authenticate(request, key.user, key)
         return key.user, None
 
