@@ -1,10 +1,10 @@
 """The web server: gunicorn, on a socket that is opened first so that a port in use is a plain error."""
 
+import asyncio
 import logging
 import os
 import socket
 import sys
-from asyncio import BaseTransport
 from typing import Any
 from weakref import WeakSet
 
@@ -16,6 +16,7 @@ from gunicorn.app.base import BaseApplication
 from gunicorn.asgi.protocol import ASGIProtocol
 from gunicorn.workers import gasgi
 
+from capture.core.scheduling import take_turns
 from capture.gateway import Gateway
 from deliveries.transports.outbound.idle import raise_descriptor_limit
 
@@ -23,6 +24,8 @@ GRACE_SECONDS = 15
 LONGEST_REQUEST_LINE = 8190
 # Short, since such a client cannot be told from one that has gone.
 HALF_CLOSED_SECONDS = 5
+# After taking a connection, a process leaves the next to the others for this long.
+TURN_SECONDS = 0.001
 
 
 def add_bind_option(parser: CommandParser) -> None:
@@ -76,7 +79,7 @@ class Connection(ASGIProtocol):
 
     _is_half_closed = False
 
-    def connection_made(self, transport: BaseTransport) -> None:
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
         super().connection_made(transport)
         self.worker.connections.add(self)
         self._arm_keepalive_timer()
@@ -99,13 +102,29 @@ class Connection(ASGIProtocol):
 
 
 class Worker(gasgi.ASGIWorker):
-    def run(self) -> None:
+    async def _serve(self) -> None:
+        take_turns()
         self.connections = WeakSet[Connection]()
-        gasgi.ASGIProtocol = Connection  # gunicorn has no setting for this.
-        super().run()
-
-    async def _shutdown(self) -> None:
+        with self.sockets[0].sock as listener:
+            accepting = asyncio.create_task(self._accept(listener))
+            while self.alive and self.ppid == os.getppid():
+                self.notify()
+                await asyncio.sleep(1)
+            accepting.cancel()
+            await asyncio.wait([accepting])
         for connection in list(self.connections):
             # Not at once, since a request may be on its way.
             self.loop.call_later(0.5, connection.close_if_idle)
-        await super()._shutdown()
+        await self._shutdown()
+
+    async def _accept(self, listener: socket.socket) -> None:
+        """One at a time. asyncio's server takes all that wait, so one process would get a client's whole pool."""
+        while True:
+            try:
+                client, _ = await self.loop.sock_accept(listener)
+                await self.loop.connect_accepted_socket(lambda: Connection(self), client)
+            except OSError as error:
+                if not isinstance(error, ConnectionError):
+                    self.log.error("Capture cannot take a connection (%s).", error.strerror)
+                    await asyncio.sleep(1)
+            await asyncio.sleep(TURN_SECONDS)
