@@ -2,14 +2,18 @@
 
 import argparse
 
-from tests.benchmarks import browsing, costs, draining, publishing
+from tests.benchmarks import browsing, costs, databases, draining, peer, publishing
 from tests.benchmarks.rig import Rig
 
 PARTS = {
+    "peer": peer.side_by_side,
     "drain": draining.against_baselines,
     "harder": draining.harder_cases,
+    "session": databases.one_session,
+    "backup": databases.beside_a_backup,
     "latency": publishing.idle_latency,
     "publish": publishing.throughput,
+    "customers": publishing.among_many_customers,
     "sqlite": publishing.beside_a_drain_on_sqlite,
     "cost": costs.per_delivery,
     "history": browsing.long_history,

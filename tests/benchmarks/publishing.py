@@ -1,7 +1,10 @@
 """How fast messages are accepted, and how soon they arrive."""
 
 import json
+import random
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from statistics import median
 
 from tests.benchmarks.rig import BASELINE_SETTINGS, ENDPOINTS, hammer, message, percentile, report, seed, stop
@@ -37,6 +40,38 @@ def throughput(rig):
     single, to_bare, batched, to_single = map(median, zip(*rounds, strict=True))
     report("Single publishes, against a bare view that inserts two rows", f"{to_bare:.2f}× ({single:,.0f}/s)")
     report("Messages in batches of 100, against single publishes", f"{to_single:.1f}× ({batched:,.0f}/s)")
+
+
+def among_many_customers(rig):
+    def rate(capture, count):
+        """While one of their endpoints is being changed ten times a second."""
+        customers = random.Random(1).choices(range(count), k=2000)
+        [edited] = capture.get("/api/endpoints", customer_id="customer-1")["results"]
+        ended = threading.Event()
+
+        def edit():
+            while not ended.wait(0.1):
+                assert capture.request("PATCH", f"/api/endpoints/{edited['id']}", json={"name": str(time.time())}).ok
+
+        with ThreadPoolExecutor() as pool:
+            editing = pool.submit(edit)
+            try:
+                return _per_second(
+                    capture, "/api/messages", [message(0, customer_id=f"customer-{n}") for n in customers]
+                )
+            finally:
+                ended.set()
+                editing.result()
+
+    with rig.install() as few, rig.install() as many:
+        for capture, count in ((few, 50), (many, 50_000)):
+            seed(capture, "customers", count, rig.http)
+            capture.start("web")
+        rounds = [(rate(many, 50_000), rate(few, 50)) for _ in range(rig.rounds)]
+    report(
+        "Single publishes among 50,000 customers' endpoints while one is being edited, against 50",
+        f"{median(a / b for a, b in rounds):.2f}× ({median(a for a, _ in rounds):,.0f}/s)",
+    )
 
 
 def idle_latency(rig):

@@ -19,12 +19,13 @@ from capture.core.sealing import seal
 from deliveries.endpoints.configuration import save_endpoint
 from deliveries.endpoints.connections import save_connection
 from deliveries.endpoints.roles import set_role
-from deliveries.models import Attempt, Channel, Connection, Delivery, Endpoint, FailureKind, Status
+from deliveries.models import Attempt, Channel, Connection, Delivery, Endpoint, FailureKind, Lane, Status
+from deliveries.models.endpoints import new_secret
 from deliveries.queue.signals import failed_changed
 from deliveries.transports.outcomes import Cause, Outcome, Verdict
 from failures import tallies
 from failures.models import FailureEvent
-from messages_app.models import Message, Tag
+from messages_app.models import EventType, Message, Tag
 from messages_app.publishing import publish
 from tests.benchmarks.rig import PAYLOAD
 from tests.benchmarks.sink import loopback_host
@@ -52,6 +53,20 @@ def endpoints(count, url, stem="event", paused=False, template=""):
         fields = {"name": f"{stem} {n}", "event_types": [f"{stem}.{n}"], "paused": paused, "channels": [channel]}
         endpoint = save_endpoint(CAPTURE, Endpoint(environment=live), fields)
     return json.dumps({"environment_id": live.pk, "endpoint_id": endpoint.pk, "channel_id": endpoint.channels.get().pk})
+
+
+@transaction.atomic
+def customers(count, url):
+    """Each has made one endpoint, which takes the offered type `event.0`."""
+    live, secret = _live(), new_secret()
+    EventType.objects.create(project=live.project, name="event.0", example_payload="{}", offered=True)
+    made = {"environment": live, "name": "Theirs", "made_by_customer": True, "secret": secret}
+    own = Endpoint.objects.bulk_create((Endpoint(customer_id=f"customer-{n}", **made) for n in range(count)), 1000)
+    urls = Connection.objects.bulk_create(
+        (Connection(environment=live, kind="http", secrets={"url": url}) for _ in own), 1000
+    )
+    channels = (Channel(endpoint=each, connection=via, kind="webhook") for each, via in zip(own, urls, strict=True))
+    Lane.objects.bulk_create((Lane(channel=each) for each in Channel.objects.bulk_create(channels, 1000)), 1000)
 
 
 def backlog(count, endpoint_count, stem="event", sessions=0, payload_bytes=None):

@@ -1,6 +1,6 @@
 """Receivers that cost little enough to measure against. Usage: sink.py HTTP_PORT HTTPS_PORT SMTP_PORT CERTIFICATE
 
-A POST gets 204, after 100 ms when its path starts with /slow. A GET gets the count so far and the last one's time.
+A POST gets 204, after 100 ms at /slow and a second at /sluggish. A GET gets the count so far and the last one's time.
 """
 
 import asyncio
@@ -45,6 +45,8 @@ class Http(asyncio.Protocol):
             self.transport.write(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body))
         elif head.startswith(b"POST /slow"):
             asyncio.get_running_loop().call_later(0.1, self.accept)
+        elif head.startswith(b"POST /sluggish"):
+            asyncio.get_running_loop().call_later(1, self.accept)
         else:
             self.accept()
 
@@ -82,7 +84,7 @@ async def serve(http_port, https_port, smtp_port, certificate):
     tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     tls.load_cert_chain(certificate)
     for protocol, port, context in ((Smtp, smtp_port, None), (Http, https_port, tls), (Http, http_port, None)):
-        await asyncio.get_running_loop().create_server(protocol, "127.0.0.1", int(port), ssl=context, backlog=2048)
+        await asyncio.get_running_loop().create_server(protocol, "127.0.0.1", int(port), ssl=context, backlog=4096)
     await asyncio.sleep(LIFETIME_SECONDS)
 
 

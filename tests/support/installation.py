@@ -14,6 +14,7 @@ from tests.support.receivers import free_port, wait_until
 
 CHECKOUT = Path(__file__).parents[2]
 CAPTURE = [sys.executable, str(CHECKOUT / "manage.py")]
+_NOT_SERVING = ("worker", "shell")
 
 
 class Installation:
@@ -42,11 +43,13 @@ class Installation:
         self.key = self.command("createkey", "admin").stdout.strip()
         return self
 
+    def command_line(self, command, arguments):
+        return [*self.program, command, *([] if command in _NOT_SERVING else ["--bind", self.bind]), *arguments]
+
     def start(self, command, *arguments):
-        bind = [] if command in ("worker", "shell") else ["--bind", self.bind]
         with self.log.open("ab") as log:
             process = psutil.Popen(
-                [*self.program, command, *bind, *arguments],
+                self.command_line(command, arguments),
                 env=self.variables,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
@@ -56,7 +59,7 @@ class Installation:
                 preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
             )
         self.started.append(process)
-        if bind:
+        if command not in _NOT_SERVING:
             wait_until(lambda: self._is_healthy(process), 90)
         return process
 

@@ -2,6 +2,7 @@
 
 import socket
 import threading
+import time
 from contextlib import suppress
 from urllib.parse import urlsplit
 
@@ -25,7 +26,8 @@ class Link:
 
 
 class Relay:
-    def __init__(self, database_url):
+    def __init__(self, database_url, round_trip_seconds=0):
+        self._delay = round_trip_seconds / 2
         parts = urlsplit(database_url)
         self._target, self._listener = (parts.hostname, parts.port), socket.create_server(("127.0.0.1", 0))
         self.url = database_url.replace(f":{parts.port}/", f":{self._listener.getsockname()[1]}/")
@@ -69,6 +71,7 @@ class Relay:
                         sprung.set()
                         act(link)
                 link.is_open.wait()
+                time.sleep(self._delay)
                 sink.sendall(data)
         link.is_open.wait()
         with suppress(OSError):

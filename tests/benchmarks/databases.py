@@ -1,0 +1,49 @@
+"""Sending when the database is far away, or cannot clear up after itself."""
+
+import time
+from contextlib import closing
+from statistics import median
+
+import psycopg
+
+from tests.benchmarks.draining import drain, drain_what_waits
+from tests.benchmarks.rig import ENDPOINTS, report, seed, stop
+from tests.support.relay import Relay
+
+BACKUP_SECONDS = 300
+
+
+def one_session(rig):
+    with rig.install() as capture:
+        seed(capture, "endpoints", 1, rig.http)
+        direct = capture.variables["DATABASE_URL"]
+        with closing(Relay(direct, round_trip_seconds=0.005)) as relay:
+            for name, url, count in (("on loopback", direct, 1500), ("5 ms away", relay.url, 300)):
+                rates = []
+                for _ in range(rig.rounds):
+                    seed(capture, "backlog", count, 1, "event", 1)
+                    capture.variables["DATABASE_URL"] = url
+                    rates.append(drain_what_waits(rig, capture, count)[0])
+                    capture.variables["DATABASE_URL"] = direct
+                report(f"One session, with the database {name}", f"{median(rates):.0f}/s")
+
+
+def beside_a_backup(rig):
+    with rig.install() as capture:
+        seed(capture, "endpoints", ENDPOINTS, rig.http)
+        plain = median(drain(rig, capture)[0] for _ in range(rig.rounds))
+        seed(capture, "history", int(plain * (BACKUP_SECONDS + 40)), 0, "event", 0, 1, True)
+        with psycopg.connect(capture.variables["DATABASE_URL"]) as backup:
+            backup.isolation_level = psycopg.IsolationLevel.REPEATABLE_READ
+            backup.execute("SELECT 1")
+            (before, _), worker = rig.arrivals(), capture.start("worker")
+            time.sleep(BACKUP_SECONDS)
+            first, began = rig.arrivals()
+            time.sleep(20)
+            last, ended = rig.arrivals()
+            stop(capture, worker)
+    rate = (last - first) / (ended - began)
+    report(
+        f"A backlog, after {BACKUP_SECONDS} s and {first - before:,} deliveries beside one open transaction",
+        f"{rate / plain:.2f}× ({rate:,.0f}/s)",
+    )
