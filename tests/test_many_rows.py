@@ -1,7 +1,7 @@
 """Every list, export and bulk action, with more rows than SQLite takes in one expression."""
 
 import pytest
-from django.db import OperationalError
+from django.db import OperationalError, connection
 from django.utils import timezone
 
 from capture.core.db import bulk
@@ -22,6 +22,13 @@ def person(logged_in, operator):
     return logged_in(operator)
 
 
+def analyse():
+    """Autovacuum cannot see a test's rows, and may have just found these tables empty."""
+    if connection.vendor == "postgresql":
+        with connection.cursor() as cursor:
+            cursor.execute(f"ANALYZE {', '.join(connection.introspection.django_table_names())}")
+
+
 def test_failures_and_their_messages(api, receiver, person):
     endpoint = api.endpoint(receiver().url)
     for start in range(0, ROWS, 1000):
@@ -29,7 +36,9 @@ def test_failures_and_their_messages(api, receiver, person):
             {"event_type": "a", "payload": n, "session_id": str(n), "tags": ["eu"]} for n in range(start, start + 1000)
         ]
         api.post("/api/messages/batch", {"messages": messages})
+        analyse()
     fail_all_that_is_due()
+    analyse()
 
     for name, query in (("messages", {"q": "eu"}), ("deliveries", {"q": "eu"}), ("failed", {})):
         assert len(export(person, f"/{name}.csv", **query)) == ROWS
@@ -58,12 +67,15 @@ def test_endpoints_that_all_fail(api, live, person):
     owners = endpoints + endpoints[-500:] * (CHANNELS_EACH - 1)
     connections = Connection.objects.bulk_create(Connection(environment=live, kind="http") for _ in owners)
     channels = Channel.objects.bulk_create(
-        Channel(endpoint=owner, connection=connection, kind="webhook", name="Hook")
-        for owner, connection in zip(owners, connections, strict=True)
+        Channel(endpoint=owner, connection=own, kind="webhook", name="Hook")
+        for owner, own in zip(owners, connections, strict=True)
     )
     bulk.insert([Lane(channel=channel, failing_since=timezone.now()) for channel in channels])
+    analyse()
     api.publish()
+    analyse()
     fail_all_that_is_due()
+    analyse()
 
     assert len(api.ids("/api/endpoints", limit=500)) == 500
     assert len(export(person, "/endpoints.csv")) == ROWS

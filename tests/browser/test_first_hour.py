@@ -46,6 +46,7 @@ def test_an_operators_first_hour_needs_only_the_admin(browse, operator, client):
     save(page)
 
     add(page, "API keys")
+    page.get_by_label("Full: all").check()
     fill(page, name="Shop backend")
     pick(page, "user", "shop-backend")
     page.get_by_label("Environment").select_option(label="Shop · live")

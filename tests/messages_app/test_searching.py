@@ -44,7 +44,7 @@ def event_types(page):
 @BOTH
 @pytest.mark.parametrize("few", [1000, 0], ids=["few matches", "many"])
 def test_ids_tags_and_addresses_are_found_in_any_letter_case(api, mail, support, monkeypatch, path, few):
-    monkeypatch.setattr(filters, "_FEW", few)
+    monkeypatch.setattr(filters, "FEW", few)
     mail(ADA, "wanted")
     mail(BO, "other")
     message = api.publish(1, "wanted", tags=["Straße 7", "eu", "20260142"])
@@ -60,7 +60,7 @@ def test_ids_tags_and_addresses_are_found_in_any_letter_case(api, mail, support,
 @BOTH
 @pytest.mark.parametrize("few", [1000, 0], ids=["few matches", "many"])
 def test_an_address_that_is_also_a_customer_finds_both(api, mail, support, monkeypatch, path, few):
-    monkeypatch.setattr(filters, "_FEW", few)
+    monkeypatch.setattr(filters, "FEW", few)
     mail(ADA, "to_her")
     mail(BO, "about_her")
     api.publish(1, "to_her")

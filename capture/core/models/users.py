@@ -21,8 +21,9 @@ class User(AbstractUser):
     def logs_in_by_password(self) -> bool:
         return settings.CAPTURE_PASSWORD_LOGIN and self.has_usable_password()
 
-    def get_session_auth_hash(self) -> str:
+    def _get_session_auth_hash(self, secret: str | None = None) -> str:
         """A session ends when this changes, so a service account has none, and none outlives the rules of its start."""
         if self.is_service_account:
             return secrets.token_hex()
-        return f"{super().get_session_auth_hash()}:{settings.SESSION_COOKIE_AGE}:{settings.CAPTURE_PASSWORD_LOGIN}"
+        usual = super()._get_session_auth_hash(secret)  # type: ignore[misc]
+        return f"{usual}:{settings.SESSION_COOKIE_AGE}:{settings.CAPTURE_PASSWORD_LOGIN}"
