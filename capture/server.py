@@ -107,7 +107,7 @@ class Worker(gasgi.ASGIWorker):
         self.connections = WeakSet[Connection]()
         with self.sockets[0].sock as listener:
             accepting = asyncio.create_task(self._accept(listener))
-            while self.alive and self.ppid == os.getppid():
+            while self.alive and self.ppid == os.getppid() and not accepting.done():
                 self.notify()
                 await asyncio.sleep(1)
             accepting.cancel()

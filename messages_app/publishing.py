@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
 from typing import Any
 
 from django.conf import settings
@@ -19,7 +20,7 @@ from capture.core.db.connecting import forget_plans
 from capture.core.db.grouping import Grouping
 from capture.core.db.ids import new_id
 from capture.core.db.indexes import one_of
-from capture.core.db.locks import LockSpace, lock_names
+from capture.core.db.locks import LockSpace, limit_lock_waits, lock_names
 from capture.core.db.prepared import Given, GivenTexts, Prepared
 from capture.core.exceptions import Conflict
 from capture.core.models import Environment
@@ -37,6 +38,8 @@ MESSAGES_PER_PLAN = 500
 MOST_DELIVERIES_GROUPED = 100
 # A transaction costs more than the rest of a single publish, so under load it is worth a short wait for company.
 LINGER_SECONDS = 0.005
+# After this, each of a group waits for its own locks alone.
+GROUP_LOCK_SECONDS = 0.5
 _ENVIRONMENT = Prepared(
     Environment.objects.filter(pk=Given("id")).annotate(monthly_limit=F("project__plan__monthly_limit")).order_by()
 )
@@ -108,9 +111,10 @@ class _Planned:
 
     @property
     def can_share_transaction(self) -> bool:
-        """Not if it is large, or if storing it changes it, since it is stored again when another is refused."""
-        deliveries = sum(len(branch.ids) for branch in self.fanout.branches)
-        return deliveries <= MOST_DELIVERIES_GROUPED and not (self.message.sensitive or self.message.new_attachments)
+        message, deliveries = self.message, sum(len(branch.ids) for branch in self.fanout.branches)
+        is_large = deliveries > MOST_DELIVERIES_GROUPED or message.new_attachments
+        # Sealing changes a message, which may have to be stored again. Superseding would give a brief alert no chance.
+        return not (is_large or message.sensitive or message.supersedes_key)
 
 
 def publish(environment_id: int, messages: Sequence[Message], context: PublishContext | None = None) -> list[Accepted]:
@@ -135,11 +139,13 @@ def publish(environment_id: int, messages: Sequence[Message], context: PublishCo
     return _store(planned) if planned else []
 
 
-def _store(planned: Sequence[_Planned]) -> list[Accepted]:
+def _store(planned: Sequence[_Planned], *, are_unrelated: bool = False) -> list[Accepted]:
     """For messages of one environment."""
     if random.randrange(MESSAGES_PER_PLAN) < len(planned):  # noqa: S311
         forget_plans()
     with transaction.atomic():
+        if are_unrelated and len(planned) > 1:
+            limit_lock_waits(GROUP_LOCK_SECONDS)
         firsts = _first_of_each(planned[0].message.environment_id, [each.message for each in planned])
         new = [each for each, first in zip(planned, firsts, strict=True) if first is each.message]
         new.sort(key=lambda each: each.message.pk)
@@ -158,7 +164,7 @@ def _store(planned: Sequence[_Planned]) -> list[Accepted]:
     return [answers[first.pk] for first in firsts]
 
 
-_single_publishes = Grouping(_store, linger_seconds=LINGER_SECONDS)
+_single_publishes = Grouping(partial(_store, are_unrelated=True), linger_seconds=LINGER_SECONDS)
 
 
 def stored_answers(message_ids: set[str]) -> dict[str, Accepted]:

@@ -113,7 +113,8 @@ class Drain:
     def _record(self, reports: list[Report]) -> list[Report]:
         """Returns those that have to wait for a lock."""
         waiting = record(reports) if reports else []
-        if recorded := [report for report in reports if not any(report is each for each in waiting)]:
+        kept = set(map(id, waiting))
+        if recorded := [report for report in reports if id(report) not in kept]:
             self._claimer.expect_room(recorded)
             self._senders.release(recorded)
         return waiting

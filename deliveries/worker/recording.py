@@ -1,7 +1,10 @@
 """Recording outcomes, so that neither one delivery's fault nor one held lock costs the others theirs."""
 
+import time
+from collections import defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 
 from django.db import transaction
 
@@ -13,17 +16,35 @@ from deliveries.transports.outcomes import Cause, Verdict, internal_fault
 from deliveries.worker import learning
 from deliveries.worker.faults import is_own_fault, log_fault
 
+# For finding out which outcomes can be recorded. Meanwhile the drain claims nothing and renews no lease.
+SORTING_SECONDS = 1.5
+
 
 def record(reports: Sequence[Report]) -> list[Report]:
-    """Returns those that have to wait for a lock. An outage is raised, and recording them again is then safe."""
+    """Returns those that have to wait, untried ones first. An outage is raised, and recording them again is safe."""
+    if _record_together(reports):
+        return []
+    by_channel = defaultdict(list)
+    for report in reports:
+        by_channel[report.delivery.channel_id].append(report)
+    parts, waiting, ends_at = deque(by_channel.values()), [], time.monotonic() + SORTING_SECONDS
+    with time_limits(IMPATIENT):
+        while parts and time.monotonic() < ends_at:
+            if len(part := parts.popleft()) == 1:
+                waiting += [] if _record_alone(*part) else part
+            elif not _record_together(part):
+                parts += [part[: len(part) // 2], part[len(part) // 2 :]]
+    return [*chain.from_iterable(parts), *waiting]
+
+
+def _record_together(reports: Sequence[Report]) -> bool:
     try:
         _commit(reports)
     except Exception as error:
         if not (is_lock_timeout(error) or is_own_fault(error)):
             raise
-        with time_limits(IMPATIENT):
-            return [report for report in reports if not _record_alone(report)]
-    return []
+        return False
+    return True
 
 
 def _record_alone(report: Report) -> bool:

@@ -39,7 +39,7 @@ class Threads(Generic[T]):
                 return
         try:
             threading.Thread(target=self._serve, name="sender", daemon=True).start()
-        except RuntimeError:
+        except (RuntimeError, MemoryError):
             self._is_one_coming = False
             for item in self._taken():
                 self._refuse(item)

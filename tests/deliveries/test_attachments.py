@@ -12,11 +12,12 @@ from capture.core.db import encryption
 from deliveries.models import Addressee, Attachment
 from deliveries.worker import memory
 from deliveries.worker.claiming import Claimer
-from deliveries.worker.senders import Senders
+from deliveries.worker.recording import record
+from deliveries.worker.senders import Senders, attempt
 from messages_app import retention
 from messages_app.models import Message
 from tests.deliveries.test_recipients import ADA, OPEN, refused
-from tests.support.working import claim, send, work
+from tests.support.working import claim, work
 
 PDF = b"%PDF-1.4\n.\n" + bytes(range(256)) * 200
 
@@ -174,8 +175,8 @@ def test_a_file_is_loaded_and_encoded_once_for_all_recipients(api, wire):
     with CaptureQueriesContext(connection) as queries:
         while claimed := claimer.claim(Senders(128, lambda: None)):
             copies |= {id(request.attachments[0].base64_lines) for _, request in claimed}
-            send(claimed)
-            claimer.expect_room({mail.channel["id"]})
+            record(reports := [attempt(*each) for each in claimed])
+            claimer.expect_room(reports)
             del claimed
     assert (len(mail.server.mails), len(copies)) == (40, 1)
     assert sum("deliveries_attachment" in str(query["sql"]) for query in queries) == 1

@@ -1,11 +1,13 @@
 """Single publishes that arrive together are stored together, and each is answered as if it had come alone."""
 
+import threading
 from functools import partial
 
 import pytest
-from django.db import OperationalError
+from django.db import OperationalError, connection, transaction
 
 from capture.core.db import grouping
+from capture.core.db.locks import LockSpace, lock_names
 from capture.core.models import Plan
 from messages_app import publishing
 from messages_app.models import Message
@@ -21,7 +23,7 @@ def together(api, live, operator, monkeypatch):
     """Publishes the bodies as one group. Gives their answers, and the size of each transaction."""
     api.endpoint("https://hooks.example.com/in")
 
-    def publish(*bodies, store=publishing._store):
+    def publish(*bodies, beside=(), store=publishing._single_publishes._work):
         sizes, before = [], grouping._Begun(1)
         groups = grouping.Grouping(lambda items: sizes.append(len(items)) or store(items))
         groups._last[live.pk] = before
@@ -36,8 +38,8 @@ def together(api, live, operator, monkeypatch):
         with monkeypatch.context() as patch:
             patch.setattr(grouping, "PATIENCE_SECONDS", 30)
             patch.setattr(publishing, "_single_publishes", groups)
-            _, *answers = at_once(let_go, *(partial(post, Api(operator, live), body) for body in bodies))
-        return answers, sizes
+            answers = at_once(*(partial(post, Api(operator, live), body) for body in bodies), let_go, *beside)
+        return answers[: len(bodies)], sizes
 
     return publish
 
@@ -67,9 +69,34 @@ def test_the_monthly_limit_takes_as_many_as_fit(together):
 
 
 def test_a_commit_whose_answer_is_lost_is_not_repeated(together):
-    def store_and_lose_the_answer(items, store=publishing._store):
+    def store_and_lose_the_answer(items, store=publishing._single_publishes._work):
         store(items)
         raise OperationalError
 
     answers, sizes = together({}, {}, store=store_and_lose_the_answer)
     assert ([answer.status_code for answer in answers], sizes) == ([503, 503], [2])
+
+
+@pytest.mark.skipif(connection.vendor != "postgresql", reason="SQLite has one lock for everything")
+def test_only_the_one_that_needs_a_held_lock_waits_for_it(live, together):
+    is_held, store = threading.Event(), publishing._single_publishes._work
+
+    def hold_until_the_other_is_stored():
+        with transaction.atomic():
+            lock_names(LockSpace.IDEMPOTENCY, [(live.pk, "held")])
+            is_held.set()
+            wait_until(Message.objects.exists, 10)
+
+    answers, sizes = together(
+        {"idempotency_key": "held"},
+        {},
+        beside=[hold_until_the_other_is_stored],
+        store=lambda items: is_held.wait(30) and store(items),
+    )
+    assert ([answer.status_code for answer in answers], sizes) == ([202, 202], [2, 1, 1])
+
+
+def test_one_that_supersedes_has_a_transaction_of_its_own(api, monkeypatch):
+    """Otherwise an alert's resolve would cancel the firing that came with it, which is meant to go out first."""
+    monkeypatch.setattr(publishing, "_single_publishes", None)
+    assert api.publish(supersedes_key="disk", source_kind="alerting")["status"] == "no_endpoint"

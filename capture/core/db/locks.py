@@ -28,3 +28,9 @@ def lock_names(space: LockSpace, names: Iterable[object]) -> None:
     """Hold each name until the transaction ends. On SQLite, a transaction already holds the whole database."""
     if is_postgresql() and (keys := sorted({zlib.crc32(str(name).encode()) % _LOCKS_PER_SPACE for name in names})):
         send_prepared("SELECT pg_advisory_xact_lock(%s, key) FROM unnest(%s::int[]) AS key", [space.value, keys])
+
+
+def limit_lock_waits(seconds: float) -> None:
+    """Until the transaction ends."""
+    if is_postgresql():
+        send_prepared("SELECT set_config('lock_timeout', %s, TRUE)", [f"{seconds}s"])

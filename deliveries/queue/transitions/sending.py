@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from django.db import transaction
-from django.db.models import F, Q
+from django.db.models import F, Q, QuerySet
 from django.db.models.functions import Coalesce
 from django.utils import timezone
 
@@ -71,11 +71,14 @@ def put_back(holder: int, but_for: Sequence[str]) -> None:
 
 
 def renew_leases(ids: Sequence[str]) -> None:
-    now, ends = timezone.now(), bulk.values_among(_LEASE_ENDS, ids) if ids else []
-    if ageing := [pk for pk, end in ends if end and end < now + LEASE * 0.75]:
+    now = timezone.now()
+
+    def ageing(leases: QuerySet[Any, Any], among: Sequence[str]) -> list[str]:
+        return [pk for pk, end in bulk.values_among(leases, among) if end and end < now + LEASE * 0.75]
+
+    if ids and (found := ageing(_LEASE_ENDS, ids)):
         with transaction.atomic():
-            unlocked = bulk.values_among(_FREE_LEASE_ENDS, ageing)
-            bulk.update_all(Delivery, [pk for pk, end in unlocked if end], {"leased_until": now + LEASE})
+            bulk.update_all(Delivery, ageing(_FREE_LEASE_ENDS, found), {"leased_until": now + LEASE})
 
 
 @transaction.atomic
@@ -138,7 +141,7 @@ def finish(reports: Sequence[Report]) -> list[Report]:
 
     bulk.update(Delivery, records)
     attempts.store([(report.delivery, _attempt(report)) for report in reports if report.outcome.is_an_attempt])
-    sessions.leave(leaving, wake=False)  # The drain that records looks at these channels next.
+    sessions.leave(leaving, wake=False)  # This drain looks at these channels next, or its successor at a poll.
     if failures:
         failed_changed.send(Delivery, failures=failures)
     calling_off.supersede_once_screened(passed)

@@ -114,7 +114,7 @@ def test_a_delivery_that_raises_while_it_is_recorded_fails_alone(api, receiver):
 @pytest.mark.parametrize("error", [InternalError, ProgrammingError, MemoryError])
 def test_a_fault_of_the_surroundings_fails_no_delivery(api, receiver, error):
     def refuse(execute, sql, *arguments):
-        if "deliveries_attempt" in sql:
+        if "deliveries_lane" in sql:
             raise error
         return execute(sql, *arguments)
 
