@@ -10,6 +10,9 @@ run: .venv/installed
 demo: .venv/installed
 	@exec $(BIN)/capture demo $(ARGS)
 
+# The tests start hundreds of processes, which would each compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
+
 test: .venv/installed-dev
 	$(BIN)/pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder $(ARGS)
 

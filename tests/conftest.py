@@ -16,6 +16,7 @@ from capture.core.actors import PROJECT_ROLES
 from capture.core.db import limits
 from capture.core.models import Environment, User
 from deliveries.models import Endpoint
+from tests.support import migrated, needs
 from tests.support.access import set_role
 from tests.support.api import Api
 from tests.support.receivers import Receiver
@@ -39,6 +40,20 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: next(rank for rank, part in enumerate(slowest) if part in item.nodeid.split("::")[0]))
     gc.freeze()  # All that was imported is here to stay, and need not be looked over in every test.
     gc.set_threshold(20_000)  # As the `capture` command does.
+
+
+def pytest_runtest_setup(item):
+    for mark in item.iter_markers("needs"):
+        needs.require(*mark.args)
+
+
+@pytest.fixture(scope="session")
+def django_db_keepdb(django_db_keepdb, django_db_modify_db_settings):
+    """On SQLite, Django is handed a file that has its tables already. It goes with the data folder."""
+    if connection.vendor != "sqlite":
+        return django_db_keepdb
+    migrated.copy_to_sqlite(connection.settings_dict["TEST"]["NAME"])
+    return True
 
 
 @pytest.fixture(scope="session")

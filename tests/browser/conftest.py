@@ -5,12 +5,14 @@ from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect, sync_playwright
 
 from tests.support.browsers import launch
+from tests.support.needs import require
 
 PASSWORD = "correct horse battery staple"
 
 
 @pytest.fixture(scope="module")
 def chromium():
+    require("chromium")
     expect.set_options(timeout=30_000)
     # Playwright keeps an event loop running in this thread, which Django would take for asynchronous code.
     with pytest.MonkeyPatch.context() as patch, sync_playwright() as playwright:

@@ -1,8 +1,6 @@
 """Prometheus's histograms, and the example alert rules under the real promtool."""
 
-import os
 import re
-import shutil
 import subprocess
 from datetime import timedelta
 
@@ -20,11 +18,6 @@ from tests.support.working import work
 
 EXAMPLES = CHECKOUT / "examples/prometheus"
 ATTEMPTS, DELIVERIES = "capture_attempt_duration_seconds", "capture_time_to_delivery_seconds"
-
-needs_promtool = pytest.mark.skipif(
-    not (shutil.which("promtool") or os.environ.get("CI")),
-    reason="Install promtool, from Debian's or conda-forge's prometheus package, to run this test. CI requires it.",
-)
 
 
 def scrape(api):
@@ -94,7 +87,7 @@ def test_a_retry_counts_from_publishing_and_a_replay_or_backfill_from_queueing(c
     assert (histogram(api, ATTEMPTS)["count"], lateness["count"], lateness["sum"]) == (4, 3, 20 + 2 + 2)
 
 
-@needs_promtool
+@pytest.mark.needs("promtool")
 def test_customers_endpoints_have_series_of_their_own(api, outage, billing):
     theirs = outage.endpoint("Theirs")
     outage.fail(1)
@@ -112,13 +105,13 @@ def test_customers_endpoints_have_series_of_their_own(api, outage, billing):
     } <= set(metrics.splitlines())
 
 
-@needs_promtool
+@pytest.mark.needs("promtool")
 def test_the_example_rules_are_valid_and_fire_when_they_should():
     promtool("check", "rules", "alerts.yml")
     promtool("test", "rules", "alerts.test.yml")
 
 
-@needs_promtool
+@pytest.mark.needs("promtool")
 def test_the_metrics_are_valid_and_hold_all_that_the_rules_name(api, outage, billing):
     outage.fail(status=204)
     metrics = scrape(api)

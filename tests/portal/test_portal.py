@@ -2,7 +2,6 @@
 
 import json
 import re
-import shutil
 import subprocess
 from html import unescape
 
@@ -191,7 +190,7 @@ def test_editing_rotating_and_deleting(live, endpoint, receiver):
     assert "No endpoints yet" in page.follow("Delete…").press("Delete endpoint").text
 
 
-@pytest.mark.skipif(not shutil.which("node"), reason="It needs Node.js.")
+@pytest.mark.needs("node")
 def test_the_node_code_verifies_a_delivery(live, endpoint, hook):
     [request] = hook.received
     given = f"{json.dumps(endpoint.secret)}, {json.dumps(request.headers)}"

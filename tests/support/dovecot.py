@@ -1,7 +1,6 @@
 """Debian's Dovecot on loopback, with folders of its own and one user."""
 
 import imaplib
-import os
 import shutil
 import socket
 import subprocess
@@ -10,18 +9,9 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-import pytest
-
 from tests.support.receivers import free_port, wait_until
 
 USERNAME, PASSWORD = "capture@example.com", "pass wörd"
-NEEDS_DOVECOT = [
-    pytest.mark.skipif(
-        not (Path("/usr/lib/dovecot/imap").exists() or os.environ.get("CI")),
-        reason="Install dovecot-imapd. CI requires it.",
-    ),
-    pytest.mark.skipif(os.geteuid() != 0, reason="Only root can start Dovecot."),
-]
 
 _CONFIGURATION = """\
 base_dir = {folder}/run

@@ -10,11 +10,13 @@ from pathlib import Path
 import psutil
 import requests
 
+from tests.support import migrated
+from tests.support.migrated import CHECKOUT
 from tests.support.receivers import free_port, wait_until
 
-CHECKOUT = Path(__file__).parents[2]
 CAPTURE = [sys.executable, str(CHECKOUT / "manage.py")]
 _NOT_SERVING = ("worker", "shell")
+_SET_UP = "from django.core.management import call_command; call_command('setup'); call_command('createkey', 'admin')"
 
 
 class Installation:
@@ -38,9 +40,19 @@ class Installation:
         assert not (check and done.returncode), done.stderr
         return done
 
+    def with_tables(self):
+        """Spares `setup` its migrations."""
+        if url := self.variables["DATABASE_URL"]:
+            migrated.copy_to_postgresql(url)
+        else:
+            (data := Path(self.variables["CAPTURE_DATA_DIR"])).mkdir(exist_ok=True)
+            migrated.copy_to_sqlite(data / "capture.sqlite3")
+        return self
+
     def set_up(self):
-        self.command("setup")
-        self.key = self.command("createkey", "admin").stdout.strip()
+        if self.program == CAPTURE:
+            self.with_tables()
+        self.key = self.command("shell", "--no-imports", "--command", _SET_UP).stdout.split()[-1]
         return self
 
     def command_line(self, command, arguments):

@@ -52,7 +52,7 @@ class PostgreSQL:
 @contextmanager
 def postgresql():
     if not programs_folder():
-        raise FileNotFoundError("PostgreSQL's server programs are not installed.")
+        raise FileNotFoundError("PostgreSQL's server programs are missing. On Debian: apt-get install postgresql")
     with tempfile.TemporaryDirectory(prefix="capture-postgresql-") as folder:
         server = PostgreSQL(folder)
         if server.owner:

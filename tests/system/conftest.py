@@ -4,6 +4,7 @@ from contextlib import ExitStack, closing, contextmanager
 import pytest
 
 from tests.support.installation import Installation
+from tests.support.needs import require
 from tests.support.postgresql import postgresql
 
 
@@ -13,6 +14,7 @@ def database_server():
     if not os.environ.get("DATABASE_URL"):
         yield None
         return
+    require("postgresql")
     with postgresql() as server:
         yield server
 

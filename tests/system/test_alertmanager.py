@@ -1,9 +1,7 @@
 """The real Alertmanager, with the configuration that a source's page offers."""
 
 import html
-import os
 import re
-import shutil
 import subprocess
 from contextlib import closing, contextmanager, suppress
 
@@ -22,9 +20,7 @@ ALERT = {
     "startsAt": "2020-01-01T00:00:00Z",
 }
 
-pytestmark = pytest.mark.skipif(
-    not (shutil.which(PROGRAM) or os.environ.get("CI")), reason=f"Install {PROGRAM} to run this test. CI requires it."
-)
+pytestmark = pytest.mark.needs("alertmanager")
 
 
 @pytest.fixture

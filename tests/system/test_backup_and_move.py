@@ -9,7 +9,7 @@ import pytest
 from standardwebhooks import Webhook
 
 from tests.support.installation import Installation
-from tests.support.postgresql import postgresql, programs_folder
+from tests.support.postgresql import postgresql
 from tests.support.receivers import Receiver, wait_until
 
 PAYLOAD = {"text": 'Tab\t, line\n, "quote", \\N, \x00 and 🐙'}
@@ -35,8 +35,6 @@ def refusal(capture, *arguments):
 
 @pytest.fixture(scope="module")
 def server():
-    if not programs_folder():
-        pytest.skip("PostgreSQL's server programs are not installed")
     with postgresql() as started:
         yield started
 
@@ -100,6 +98,7 @@ def test_a_backup_replaces_nothing(original):
     assert "No such file or directory" in refusal(original, "backup", original.folder / "missing" / "backup")
 
 
+@pytest.mark.needs("postgresql")
 def test_every_row_moves_to_postgresql_and_survives_its_dump_and_restore(original, successor, server):
     first, second = server.new_database(), server.new_database()
     moved, database = successor(first), original.folder / "data" / "capture.sqlite3"

@@ -1,24 +1,20 @@
 """A bounce that the real Postfix writes, from the real Dovecot to the Failed page, by the worker's own schedule."""
 
-import os
 import re
 from contextlib import closing
 
 import pytest
 
-from tests.support.dovecot import NEEDS_DOVECOT, dovecot
+from tests.support.dovecot import dovecot
 from tests.support.mailbox import Mailbox
-from tests.support.postfix import MASTER, postfix
+from tests.support.postfix import postfix
 from tests.support.receivers import wait_until
 from tests.support.screens import text_of
 from tests.system.test_demo import log_in
 
 GONE = "gone@example.com"
 
-pytestmark = [
-    *NEEDS_DOVECOT,
-    pytest.mark.skipif(not (MASTER.exists() or os.environ.get("CI")), reason="Install postfix. CI requires it."),
-]
+pytestmark = pytest.mark.needs("dovecot", "postfix", "root")
 
 
 class WithoutOneMailbox(Mailbox):
@@ -29,9 +25,9 @@ class WithoutOneMailbox(Mailbox):
 
 
 def test_a_bounce_reaches_the_failed_page_and_the_suppression_list(install):
-    capture = install()
+    capture = install().with_tables()
     [password] = re.findall(r"Password: (\S+)", capture.command("setup").stdout)
-    capture.set_up()
+    capture.key = capture.command("createkey", "admin").stdout.strip()
     new_message_id = "regexp:{{/^Message-ID: <dlv_/ REPLACE Message-ID: <replaced@postfix.test>}}"
     with (
         closing(WithoutOneMailbox()) as far_end,

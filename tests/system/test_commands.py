@@ -59,6 +59,7 @@ def complaint_of(done):
     return sentence
 
 
+@pytest.mark.needs("curl")
 def test_the_first_run_prints_a_curl_line_that_ends_in_a_verified_webhook(capture, receiver):
     hook = receiver()
     endpoint = capture.endpoint(hook.url, event_types=["hello.*"])
@@ -76,6 +77,7 @@ def test_the_data_is_its_owner_s_alone_and_setting_up_again_changes_nothing(capt
     assert capture.request("GET", "/api/endpoints").ok
 
 
+@pytest.mark.needs("chromium")
 def test_the_printed_password_opens_an_api_reference_that_works_offline(capture):
     with sync_playwright() as playwright:
         offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"

@@ -5,8 +5,7 @@ from tests.support.receivers import wait_until
 
 
 def test_a_wrong_or_missing_key_stops_start_up_with_one_sentence(install):
-    capture = install()
-    capture.command("setup")
+    capture = install().set_up()
     key_file = capture.folder / "data" / "encryption.key"
 
     def complaint(command):

@@ -43,7 +43,7 @@ def entries(text):
 
 
 def test_every_line_is_an_object_and_debug_shows_no_secret(install, receiver):
-    capture = install(CAPTURE_LOG_FORMAT="JSON", CAPTURE_LOG_LEVEL="Debug")
+    capture = install(CAPTURE_LOG_FORMAT="JSON", CAPTURE_LOG_LEVEL="Debug").with_tables()
     process = capture.start("run")
     capture.key = capture.command("createkey", "admin").stdout.strip()
     for status in (204, 503):

@@ -10,7 +10,7 @@ from tests.support.receivers import wait_until
 
 
 def test_the_first_webhook_is_verified(install):
-    capture = install()
+    capture = install().with_tables()
     section = (CHECKOUT / "README.md").read_text().partition("## A first webhook")[2]
     first, second = re.findall(r"```sh\n(.*?)```", section, re.DOTALL)[:2]
     inherited = {name: value for name, value in capture.variables.items() if not name.startswith(("MAKE", "ARGS"))}

@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 
 from tests.support.installation import Installation
-from tests.support.postgresql import postgresql, programs_folder
+from tests.support.postgresql import postgresql
 from tests.support.receivers import wait_until
 
 
@@ -33,7 +33,7 @@ def test_a_storm_outlasts_a_killed_worker(capture, receiver):
     assert [payload.get("count") for payload in by_id.values()] == [None, None, None, 1997]
 
 
-@pytest.mark.skipif(not programs_folder(), reason="PostgreSQL's server programs are not installed")
+@pytest.mark.needs("postgresql")
 def test_a_running_period_moves_to_postgresql(tmp_path_factory, receiver):
     hook = receiver()
     with closing(Installation(tmp_path_factory.mktemp("old"))) as old, postgresql() as server:

@@ -14,6 +14,7 @@ from deliveries.queue.transitions.removal import NO_CONNECTION
 from tests.support import sms_provider
 from tests.support.installation import CAPTURE, CHECKOUT
 from tests.support.mailbox import Mailbox
+from tests.support.needs import go_without
 from tests.support.receivers import Receiver, wait_until
 from tests.system.conftest import installations
 
@@ -147,8 +148,9 @@ def attempts_counted(capture):
 @pytest.fixture(scope="module", params=RELEASES)
 def released_program(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("release")
-    source = subprocess.run(["git", "archive", RELEASES[request.param]], cwd=CHECKOUT, capture_output=True)
-    assert not source.returncode, f"This test needs the project's git history. {source.stderr.decode()}"
+    source = subprocess.run(f"git archive {RELEASES[request.param]}", shell=True, cwd=CHECKOUT, capture_output=True)
+    if source.returncode:
+        go_without(f"This test needs git, and a clone with the whole history. {source.stderr.decode()}")
     subprocess.run(["tar", "-x"], input=source.stdout, cwd=folder, check=True)
     return [sys.executable, str(folder / "manage.py")]
 

@@ -16,13 +16,13 @@ from deliveries.worker.senders import attempt
 from tests.deliveries.conftest import ADDRESS
 from tests.failures.test_erasures import erase
 from tests.support.admin import Page, save, url
-from tests.support.dovecot import NEEDS_DOVECOT, PASSWORD, USERNAME, dovecot
+from tests.support.dovecot import PASSWORD, USERNAME, dovecot
 from tests.support.mail_reports import bounce, complaint
 from tests.support.oauth_provider import Provider
 from tests.support.receivers import free_port
 from tests.support.working import at_once, claim, work
 
-pytestmark = NEEDS_DOVECOT
+pytestmark = pytest.mark.needs("dovecot", "root")
 
 LETTER = b"From: bo@example.org\r\nSubject: Lunch?\r\n\r\nAt noon.\r\n"
 

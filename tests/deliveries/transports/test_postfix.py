@@ -1,20 +1,16 @@
 """The real Postfix, which refuses a sender or a relay only once it hears the recipient."""
 
-import os
 from contextlib import ExitStack
 
 import pytest
 
-from tests.support.postfix import MASTER, postfix
+from tests.support.postfix import postfix
 from tests.support.receivers import wait_until
 from tests.support.working import work
 
 OUTSIDER = "ada@example.org"
 
-pytestmark = [
-    pytest.mark.skipif(not (MASTER.exists() or os.environ.get("CI")), reason="Install postfix. CI requires it."),
-    pytest.mark.skipif(os.geteuid() != 0, reason="Only root can start Postfix."),
-]
+pytestmark = pytest.mark.needs("postfix", "root")
 
 
 @pytest.fixture

@@ -10,6 +10,7 @@ from django.utils import timezone
 
 from deliveries.transports.outbound import http, sockets
 from tests.deliveries.transports.outbound.conftest import fault_of
+from tests.support.needs import require
 
 
 @pytest.fixture
@@ -32,6 +33,7 @@ def serving(authority, name="127.0.0.1", **options):
 @pytest.fixture
 def plain_openssl(tmp_path, trust):
     """An authority and a server's certificate as tutorials make them, with no key usage."""
+    require("openssl")
 
     def make(extensions):
         (tmp_path / "extensions").write_text(f"subjectAltName=IP:127.0.0.1\n{extensions}")
