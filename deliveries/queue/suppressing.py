@@ -40,8 +40,8 @@ def suppress(delivery: Delivery, cause: SuppressionCause) -> None:
         enter(CAPTURE, entry, note=f"after {delivery.pk}")
 
 
-def suppress_erased(environment_id: int, digest: str, cause: SuppressionCause) -> None:
-    """An erased person's wish counts too. Nothing leads from the entry to their address or their deliveries."""
+def suppress_by_digest(environment_id: int, digest: str, cause: SuppressionCause) -> None:
+    """For someone who was erased, or whose delivery is no longer kept. The entry holds no address."""
     enter(CAPTURE, Suppression(environment_id=environment_id, recipient_digest=digest, cause=cause))
 
 

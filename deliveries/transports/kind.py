@@ -78,6 +78,8 @@ class FetchedReport:
     delivery_id: str
     # As it was when it was sent. An erasure takes it off the delivery.
     recipient_digest: str
+    # Where it was sent from, since retention may have removed the delivery.
+    environment_id: int
     # Whom it is about, if it says. One about anyone but the delivery's recipient is ignored.
     address: str
     # The same when it is fetched again. At most 64 characters.
@@ -203,6 +205,7 @@ class SendRequest:
     unsubscribe_url: str = ""
     # The one that the message was published with, if any.
     traceparent: str = ""
+    environment_id: int = 0
 
 
 @dataclass(frozen=True)

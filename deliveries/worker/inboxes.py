@@ -12,7 +12,7 @@ from capture.core.models import keyed_digest
 from capture.core.tasks import TASK_SECONDS
 from deliveries.models import Connection, Delivery, Inbox, TakenReport
 from deliveries.queue import transitions
-from deliveries.queue.suppressing import suppress_erased
+from deliveries.queue.suppressing import suppress_by_digest
 from deliveries.transports.kind import FetchedReport
 from deliveries.transports.outcomes import SuppressionCause
 
@@ -64,11 +64,12 @@ def _fetch(inbox: Inbox) -> bool:
 def _take(connection: Connection, fetched: FetchedReport) -> None:
     if fetched.address and keyed_digest(fetched.address) != fetched.recipient_digest:
         return
-    named = Delivery.objects.filter(pk=fetched.delivery_id, environment=connection.environment_id)
-    delivery, report = named.select_related("channel").first(), fetched.report
-    if not (delivery and TakenReport.objects.get_or_create(delivery=delivery, fingerprint=fetched.fingerprint)[1]):
+    if fetched.environment_id != connection.environment_id:
         return
-    if delivery.recipient_digest:
+    delivery, report = Delivery.objects.filter(pk=fetched.delivery_id).select_related("channel").first(), fetched.report
+    if delivery and not TakenReport.objects.get_or_create(delivery=delivery, fingerprint=fetched.fingerprint)[1]:
+        return
+    if delivery and delivery.recipient_digest:
         transitions.take_report(delivery, replace(report, provider_id=delivery.provider_id or report.provider_id))
     elif report.suppresses == SuppressionCause.COMPLAINT:
-        suppress_erased(delivery.environment_id, fetched.recipient_digest, report.suppresses)
+        suppress_by_digest(fetched.environment_id, fetched.recipient_digest, report.suppresses)

@@ -120,6 +120,7 @@ class Loader:
                 name,
                 files,
                 traceparent=row.traceparent,
+                environment_id=row.environment_id,
             )
             if row.recipient_digest:
                 row.suppression = suppressed.get(row.pk, "")

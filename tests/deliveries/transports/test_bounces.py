@@ -3,16 +3,19 @@
 import socket
 import time
 from contextlib import ExitStack
+from dataclasses import replace
 
 import pytest
 import trustme
 
+from capture.core.models import keyed_digest
 from deliveries.models import Inbox, Suppression, TakenReport
 from deliveries.transports.kinds.mail import reports
 from deliveries.transports.outbound import imap, sockets
 from deliveries.worker import inboxes
 from deliveries.worker.recording import record
 from deliveries.worker.senders import attempt
+from messages_app.models import Message
 from tests.deliveries.conftest import ADDRESS
 from tests.failures.test_erasures import erase
 from tests.support.admin import Page, save, url
@@ -275,3 +278,16 @@ def test_the_admin_switches_it_off_and_keeps_the_sending_login(wire, inbox, logg
     assert fetch()["reports_read_at"] is None
     names = Page(logged_in(operator).get(path)).names
     assert {name for name in names if name.startswith("clear")} == {"clear_secrets"}
+
+
+def test_a_complaint_counts_after_its_message_is_gone_but_only_in_its_environment(live, line, inbox, fetch):
+    delivery = line.send()
+    [mail] = line.server.mails
+    Message.objects.all().delete()
+    elsewhere = reports.reference_to(delivery["id"], keyed_digest(ADDRESS), live.pk + 1)
+    inbox.add(bounce(mail), complaint(replace(mail, raw=f"X-Capture-Ref: {elsewhere}\r\n\r\n".encode())))
+    fetch()
+    assert not Suppression.objects.exists()
+    inbox.add(complaint(mail))
+    fetch()
+    assert line.send()["status"] == "cancelled"

@@ -9,7 +9,7 @@ from tests.support.mail_reports import bounce, complaint, report
 from tests.support.mailbox import Mail
 
 ID, DIGEST, ADA = "dlv_" + "0" * 28, "a" * 32, "ada@example.com"
-MAIL = Mail([ADA], f"To: {ADA}\r\nX-Capture-Ref: {reports.reference_to(ID, DIGEST)}\r\n\r\nHello".encode(), ())
+MAIL = Mail([ADA], f"To: {ADA}\r\nX-Capture-Ref: {reports.reference_to(ID, DIGEST, 1)}\r\n\r\nHello".encode(), ())
 GUESS = "550 5.1.351 Remote server returned unknown recipient or mailbox unavailable -> "
 
 
@@ -59,7 +59,7 @@ def test_a_complaint_need_not_say_who_complained(to, address):
 
 
 def test_what_says_nothing_final_of_a_mail_that_capture_sent():
-    headers = f"Message-ID: <{ID}@example.com>\r\nX-Capture-Ref: {ID}.{DIGEST}.{'0' * 24}\r\n\r\n"
+    headers = f"Message-ID: <{ID}@example.com>\r\nX-Capture-Ref: {ID}.{DIGEST}.1.{'0' * 24}\r\n\r\n"
     unsigned = Mail([ADA], headers.encode(), ())
     for raw in (
         *(bounce(MAIL, "4.4.1", action=action) for action in ("delayed", "delivered", "relayed")),

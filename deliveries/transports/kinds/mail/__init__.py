@@ -58,7 +58,9 @@ def send(request: SendRequest) -> Outcome:
     mail["Subject"] = _subject(parts["subject"])  # type: ignore[assignment]
     mail["Date"] = formatdate(request.created_at.timestamp(), usegmt=True)
     mail["Message-ID"] = message_id
-    mail[reports.REFERENCE_HEADER] = reports.reference_to(request.delivery_id, request.recipient_digest)
+    mail[reports.REFERENCE_HEADER] = reports.reference_to(
+        request.delivery_id, request.recipient_digest, request.environment_id
+    )
     mail["Auto-Submitted"] = "auto-generated"  # Keeps out-of-office replies away.
     content = one_click_headers(request.unsubscribe_url) + mail.as_bytes(policy=_POLICY)
     pieces = attachments.pieces(mail, content, request.attachments)

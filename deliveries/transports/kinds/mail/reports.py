@@ -19,7 +19,9 @@ from deliveries.transports.outcomes import SuppressionCause
 CONTENT_TYPE = "multipart/report"
 REFERENCE_HEADER = "X-Capture-Ref"
 
-_REFERENCE = re.compile(rf"{REFERENCE_HEADER}:\s*(\w{{32}})\.([0-9a-f]{{32}})\.([0-9a-f]{{24}})", re.IGNORECASE)
+_REFERENCE = re.compile(
+    rf"{REFERENCE_HEADER}:\s*(\w{{32}})\.([0-9a-f]{{32}})\.([0-9]{{1,18}})\.([0-9a-f]{{24}})", re.IGNORECASE
+)
 _STATUS = re.compile(r"(?<![\d.])[45]\.\d{1,3}\.\d{1,3}(?!\.?\d)")
 # The others, such as "auth-failure" and "not-spam", are no wish of the recipient's.
 _COMPLAINTS = {"abuse", "fraud", "opt-out"}
@@ -27,9 +29,9 @@ _COMPLAINTS = {"abuse", "fraud", "opt-out"}
 _REDACTED = re.compile(r"(redacted|[0-9a-f]{32,}|[\w+/]{22,}=+)@", re.IGNORECASE)
 
 
-def reference_to(delivery_id: str, recipient_digest: str) -> str:
+def reference_to(delivery_id: str, recipient_digest: str, environment_id: int) -> str:
     """Signed, because a delivery's id is no secret. Only the mail itself carries the signature."""
-    named = f"{delivery_id}.{recipient_digest}"
+    named = f"{delivery_id}.{recipient_digest}.{environment_id}"
     return f"{named}.{salted_hmac(REFERENCE_HEADER, named, algorithm='sha256').hexdigest()[:24]}"
 
 
@@ -41,7 +43,7 @@ def read(raw: bytes, sender: str) -> list[FetchedReport]:
     """Nothing, unless it says something final of a mail that Capture sent."""
     try:
         mail = message_from_bytes(raw)
-        delivery_id, digest = next(_references(mail), ("", ""))
+        delivery_id, digest, environment_id = next(_references(mail), ("", "", 0))
     except RecursionError:
         return []
     if not delivery_id or mail.get_content_type() != CONTENT_TYPE:
@@ -58,18 +60,21 @@ def read(raw: bytes, sender: str) -> list[FetchedReport]:
         failed = filter(None, map(_address, _field(mail, "X-Failed-Recipients").split(",")))
         found = [(address, ProviderReport(message_id, False, "The mail bounced.")) for address in failed]
     fingerprint = hashlib.sha256(_field(mail, "Message-ID").encode(errors="replace") or raw).hexdigest()
-    return [FetchedReport(delivery_id, digest, address, fingerprint, report) for address, report in found]
+    return [
+        FetchedReport(delivery_id, digest, environment_id, address, fingerprint, report) for address, report in found
+    ]
 
 
-def _references(mail: Message) -> Iterator[tuple[str, str]]:
+def _references(mail: Message) -> Iterator[tuple[str, str, int]]:
     """Servers quote the headers as a mail, as a part of their own, or in the text for people."""
     for part in mail.walk():
         body = part.get_payload(decode=True)
         text = body.decode("latin-1") if isinstance(body, bytes) else ""
         header = f"{REFERENCE_HEADER}: {_field(part, REFERENCE_HEADER)}"
-        for delivery_id, digest, signature in _REFERENCE.findall(f"{header} {text}"):
-            if constant_time_compare(f"{delivery_id}.{digest}.{signature}", reference_to(delivery_id, digest)):
-                yield delivery_id, digest
+        for found in _REFERENCE.findall(f"{header} {text}"):
+            named = (found[0], found[1], int(found[2]))
+            if constant_time_compare(".".join(found), reference_to(*named)):
+                yield named
 
 
 def _bounce(fields: Message, message_id: str) -> Iterator[tuple[str, ProviderReport]]:
