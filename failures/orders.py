@@ -88,12 +88,16 @@ def beyond_role(actor: Actor, events: Events) -> QuerySet[Endpoint]:
 
 def rivals(actor: Actor, failures: FailureFilter, endpoint_ids: list[str]) -> list[Job]:
     """The jobs under way that have taken some of the filter's failures, or that act on the same endpoints."""
-    if not (running := jobs.under_way(Job.objects.visible_to(actor) if actor.customer else Job.objects.all())):
+    if not (running := jobs.under_way(_jobs_in_the_way(actor))):
         return []
     taken = failures.applied_to(FailureEvent.objects.visible_to(actor).filter(job__in=running))
     return [
         job for job in running if job.endpoints.filter(pk__in=endpoint_ids).exists() or taken.filter(job=job).exists()
     ]
+
+
+def _jobs_in_the_way(actor: Actor) -> QuerySet[Job]:
+    return (Job.objects.visible_to(actor) if actor.customer else Job.objects.all()).repairs()
 
 
 def start(actor: Actor, failures: FailureFilter, order: Order) -> Job:
@@ -111,14 +115,16 @@ def start(actor: Actor, failures: FailureFilter, order: Order) -> Job:
     asked = (actor.customer or actor.name, failures.values, failures.bounds, order)
     fingerprint = hashlib.sha256(repr(asked).encode()).hexdigest()
     seen_at = order.seen_at
+    # Most rivals are found here, outside the lock, since that reads the failures and may take a job a step further.
     has_new_rival = seen_at and any(job.created_at > seen_at for job in rivals(actor, failures, list(counts)))
 
     with transaction.atomic():
-        lock_names(LockSpace.IDEMPOTENCY, [fingerprint])
+        lock_names(LockSpace.IDEMPOTENCY, ["starting a bulk action"])
         earlier = Job.objects.filter(fingerprint=fingerprint)
         if found := list(earlier) if order.token else jobs.under_way(earlier):
             return found[0]
-        if has_new_rival:
+        unfinished = _jobs_in_the_way(actor).unfinished().filter(endpoints__in=list(counts))
+        if has_new_rival or (seen_at and unfinished.filter(created_at__gt=seen_at).exists()):
             raise Conflict("Another job has started since you were asked, so nothing was done. Check it first.")
         if order.confirmed is not None and accepted > order.confirmed:
             raise Conflict("More can be sent now than you were shown, so nothing was done. Check the new figures.")

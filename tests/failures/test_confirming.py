@@ -5,6 +5,7 @@ from html import escape
 
 import pytest
 
+from failures import orders
 from failures.models import Job
 from tests.support import sms_provider
 from tests.support.follow_ups import run_queued_tasks
@@ -225,3 +226,19 @@ def test_the_question_says_until_when_it_is_too_soon(clock, api, outage, billing
     assert "The wait is over at 10 Jun, 12:21:00" in question.text
     clock.shift(41)
     assert "Resubmit 1" in question.follow("Count again").buttons
+
+
+def test_a_job_that_starts_at_the_same_instant_is_noticed(outage, billing, browser, logged_in, user_with, monkeypatch):
+    outage.fail(3)
+    mine, theirs = ask(browser), ask(logged_in(user_with("developer")))
+    look = orders.rivals
+
+    def look_and_be_overtaken(*args):
+        monkeypatch.setattr(orders, "rivals", look)
+        found = look(*args)
+        theirs.press("Resubmit 3", rate_per_second="1")
+        return found
+
+    monkeypatch.setattr(orders, "rivals", look_and_be_overtaken)
+    assert "Another job has started" in mine.press("Resubmit 3", rate_per_second="1").text
+    assert Job.objects.count() == 1
