@@ -44,9 +44,12 @@ def has_same_payload(repeat: Message, first: Message) -> bool:
 
 
 def _digest_of(message: Message) -> str:
-    """Keyed, since a short code is soon guessed, and different for each message that has the same code."""
+    """Keyed, since a short code is soon guessed, and different for each message that has the same code.
+
+    It includes who publishes, or another Developer could repeat the key with one guess after another.
+    """
     compact = payloads.laid_out(message.payload, indent=-1)
-    return keyed_digest(repr((message.environment_id, message.idempotency_key, compact)))
+    return keyed_digest(repr((message.environment_id, message.idempotency_key, message.user_id, compact)))
 
 
 def watch() -> None:

@@ -148,6 +148,7 @@ class MessageViewSet(KeyedView, mixins.ListModelMixin, viewsets.GenericViewSet[M
             tags, files = item.pop("tags", None), item.pop("attachments", None) or ()
             message = Message(**item | {"publisher": item.get("publisher") or key_name, "source_ip": source_ip})
             message.new_tags, message.traceparent = tags or (), traceparent
+            message.user_id = self.actor.key.user_id
             attachments.attach(message, [(f["filename"], f.get("content_type", ""), f["content"]) for f in files])
             messages.append(message)
         if any(named):

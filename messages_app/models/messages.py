@@ -87,6 +87,7 @@ class Message(models.Model):
     # Depends on the viewer, so `statuses.attach_statuses` sets it.
     status: MessageStatus
     # What a new message is to be stored with.
+    user_id: int | None = None
     new_tags: Sequence[str] = ()
     new_attachments: Sequence[Attachment] = ()
     # Set by the API, for one message's answer.

@@ -12,7 +12,7 @@ from deliveries.transports.outcomes import Cause, Outcome, Verdict
 from deliveries.worker.memory import SMALL_PAYLOAD
 from messages_app import sensitive
 from messages_app.models import Message, SealedPayload
-from tests.support.api import refusal_of
+from tests.support.api import Api, refusal_of
 from tests.support.working import at_once, claim, send, work
 
 CODE = {"text": "Your code is 481-516"}
@@ -180,3 +180,11 @@ def test_it_is_not_erased_under_a_replay_that_has_not_committed(api, endpoint):
         transitions.replay(Delivery.objects.get())
         at_once(sensitive.sweep)
     assert is_kept(message)
+
+
+def test_another_developer_cannot_guess_a_code_by_repeating_its_key(api, api_as, operator, live, endpoint):
+    body = {"event_type": "a.b", "payload": CODE, "sensitive": True, "idempotency_key": "k"}
+    first, other = api.post("/api/messages", body), api_as("developer")
+    right, wrong = (other.post("/api/messages", body | {"payload": guess}, expect=409) for guess in (CODE, "000"))
+    assert right == wrong
+    assert Api(operator, live).post("/api/messages", body)["id"] == first["id"]
