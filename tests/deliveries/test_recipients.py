@@ -258,9 +258,11 @@ def test_a_message_that_forgot_its_to_says_so(api, wire, operator, logged_in):
     assert "Subscribe an endpoint" in browser.get(path).text
     wire("mail", **OPEN)
     assert "because it names nobody" in browser.get(path).text
+    assert "Route to" not in browser.get(path).text
     assert "names nobody" not in browser.get(f"/messages/{api.publish(to=[NUMBER])['id']}").text
     wire("mail")
     assert "can then route this message" in browser.get(path).text
+    assert "Route to" in browser.get(path).text
 
 
 def test_an_endpoints_reader_learns_only_of_its_own_recipients(api, api_as, wire, logged_in):
