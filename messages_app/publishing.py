@@ -186,6 +186,9 @@ def send_test(endpoint: Endpoint, message: Message, to: Sequence[str] = ()) -> A
     message.environment_id, message.customer_id = endpoint.environment_id, endpoint.customer_id
     message.is_test = message.is_routed = True
     routes = terms.routes.of_endpoint(endpoint.pk)
+    if example and not example.offered and any(route.needs_offer_of(example.name) for route in routes):
+        cause = f"{example.name} is not offered to customers, so its example cannot go to this customer's endpoint."
+        raise Conflict(f"{cause} Choose an event type that is offered.", "not_offered")
     addressing.address(message, to, terms.routes, routes, "to")
     sorts = {route.sort_named for route in routes} - {None}
     if unusable := [each.masked for each in message.to if each.sort not in sorts]:
@@ -286,4 +289,6 @@ def _difference(message: Message, first: Message) -> str | None:
         return "set of attachments"
     if message.send_at != first.send_at and (message.was_scheduled or first.was_scheduled):
         return "send_at"
-    return None if sensitive.has_same_payload(message, first) else "payload"
+    if sensitive.has_same_payload(message, first):
+        return None
+    return "payload, or by another user" if first.sensitive else "payload"

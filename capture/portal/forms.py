@@ -16,7 +16,9 @@ from messages_app.models import EventType
 
 class Form(forms.Form):
     def refuse(self, name: str, errors: Any) -> None:
-        self.add_error(name if name in self.fields else None, ValidationError(errors))
+        """A field that has a mistake already was left out of the write, so no more is said of it."""
+        if name not in self.errors:
+            self.add_error(name if name in self.fields else None, ValidationError(errors))
 
 
 class EndpointForm(Form):
@@ -54,9 +56,12 @@ class EndpointForm(Form):
 
     @property
     def changes(self) -> dict[str, Any]:
-        typed = self.cleaned_data
+        """Without the fields that have a mistake."""
+        typed, choice = self.cleaned_data, {"receives", "event_types"}
         changes = {name: typed[name] for name in ("name", "secret") if typed.get(name)}
-        if self.is_new or {"receives", "event_types"} & {*self.changed_data}:
+        if self.is_new:
+            changes.setdefault("name", "Unnamed")  # Never stored, but the write checks no URL without a name.
+        if choice <= typed.keys() and (self.is_new or choice & {*self.changed_data}):
             changes["event_types"] = [ANY] if typed["receives"] == "all" else typed["event_types"]
         return changes
 

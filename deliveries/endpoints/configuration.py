@@ -26,7 +26,7 @@ def save_endpoint(actor: Actor, endpoint: Endpoint, changes: Changes) -> Endpoin
     """
     values = dict(changes)
     if endpoint._state.adding:
-        customers.claim(actor, endpoint)
+        customers.claim(actor, endpoint, values)
     paused = None if endpoint._state.adding else values.pop("paused", None)
     disabled = values.pop("disabled", None)
     if disabled and not endpoint.disabled:
@@ -69,6 +69,7 @@ def _edit(edit: Edit[Endpoint], values: dict[str, Any]) -> Endpoint:
 @transaction.atomic
 def set_paused(actor: Actor, endpoint: Endpoint, *, paused: bool) -> Endpoint:
     edit = Edit(actor, Role.CONTRIBUTOR, endpoint, "pause" if paused else "resume")
+    customers.note_who_paused(edit, paused=paused)
     edit.set({"paused": paused})
     wake_drains()
     return edit.save()
@@ -109,6 +110,7 @@ def delete_endpoint(actor: Actor, endpoint: Endpoint) -> None:
     endpoint = lock(actor, Role.DEVELOPER, endpoint, "delete_endpoint")
     audit.record(actor, "delete_endpoint", endpoint, *endpoint.active_channels)
     endpoint.deleted_at, endpoint.secret, endpoint.replaced_secrets, endpoint.paused = timezone.now(), "", [], False
+    endpoint.paused_by_customer = False
     endpoint.save()
     for channel in endpoint.active_channels:
         channels.retire(channel)

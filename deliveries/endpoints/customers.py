@@ -23,11 +23,20 @@ _CHANNEL_FIELDS = {"name", "kind", *(setting.name for setting in FOR_CUSTOMERS.c
 _NOT_THEIRS = "Customers cannot set this."
 
 
-def claim(actor: Actor, new: Endpoint) -> None:
+def claim(actor: Actor, new: Endpoint, values: Changes) -> None:
     """Make an unsaved endpoint its customer's own."""
     if actor.customer:
         new.customer_id, new.made_by_customer = actor.customer.id, True
+        new.paused_by_customer = bool(values.get("paused"))
         actor.grants.endpoints[new.pk] = actor.customer.role
+
+
+def note_who_paused(edit: Edit[Endpoint], *, paused: bool) -> None:
+    """Before the pause is set. Staff who pause again take over a customer's pause, but not the other way round."""
+    if not (edit.actor.customer and edit.obj.paused_by_staff):
+        edit.set({"paused_by_customer": paused and bool(edit.actor.customer)})
+    elif not paused:
+        raise Conflict("Support has paused this endpoint. Ask them to resume it.", "paused_by_staff")
 
 
 def check_endpoint(edit: Edit[Endpoint], values: Changes) -> None:
@@ -133,7 +142,7 @@ def refuse_carrying_secrets(edit: Edit[Channel], connection: Connection, changes
     touched, moved = {each.section for each in changed} - {""}, {each.section for each in changed if each.place} - {""}
     has_new_url = "url" in edit.changes
     if has_new_url and edit.obj.template:
-        edit.refuse("url", "What this channel sends was set up for you, so you cannot change its URL.", "staff_only")
+        edit.refuse("url", "What is sent to this URL was set up for you, so ask support to change it.", "staff_only")
     elif has_new_url and _holds_messages_of_others(edit.obj.endpoint):
         edit.refuse("url", "Its URL cannot change until support has cleared its earlier events.", "staff_only")
     for setting in connection.transport.settings:

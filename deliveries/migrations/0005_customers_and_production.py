@@ -58,6 +58,11 @@ class Migration(migrations.Migration):
         ),
         migrations.AddField(
             model_name="endpoint",
+            name="paused_by_customer",
+            field=models.BooleanField(default=False, editable=False),
+        ),
+        migrations.AddField(
+            model_name="endpoint",
             name="revision",
             field=models.UUIDField(default=uuid.uuid4, editable=False),
         ),

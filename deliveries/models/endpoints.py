@@ -139,6 +139,8 @@ class Endpoint(Declarable, HasSecret):
         help_text="The most sends per second for all its channels together. When unset, there is no limit.",
     )
     paused = models.BooleanField(default=False, help_text="Deliveries wait and use no attempts. Test sends still go.")
+    # A customer may end only a pause of their own.
+    paused_by_customer = models.BooleanField(default=False, editable=False)
     record_error_detail = models.BooleanField(
         default=False,
         help_text="Keep the start of an error reply for the Failed page. Only for receivers that you run yourself.",
@@ -184,6 +186,10 @@ class Endpoint(Declarable, HasSecret):
     @property
     def disabled(self) -> bool:
         return self.disabled_at is not None
+
+    @property
+    def paused_by_staff(self) -> bool:
+        return self.paused and not self.paused_by_customer
 
     @property
     def why_disabled(self) -> str:

@@ -87,6 +87,8 @@ class TestSendPage(SupportPage):
         offered = examples(self.actor, self.selection).select_related("project")
         if self.chosen:
             offered = offered.filter(project__environments__endpoints__in=self.chosen)
+        if self.chosen.filter(made_by_customer=True):
+            offered = offered.filter(offered=True)
         return super().get_context_data(
             section="messages",
             selection=self.selection,

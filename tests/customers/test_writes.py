@@ -232,3 +232,21 @@ def test_a_test_key_reads_event_types_and_cannot_change_them(api, acme, live):
     assert "live key" in in_test.request("PUT", path, {"offered": False}, expect=403).text
     in_test.delete(path, expect=403)
     assert in_test.get(path)["offered"]
+
+
+def test_a_customer_ends_only_a_pause_of_their_own(api, acme):
+    path = f"/api/endpoints/{acme.endpoint(URL, paused=True)['id']}"
+    for who, paused in [(acme, False), (acme, True), (acme, False), (acme, True), (api, True), (acme, True)]:
+        assert who.patch(path, {"paused": paused})["paused"] == paused
+    assert refusal_of(acme.patch(path, {"paused": False}, expect=409)) == "paused_by_staff"
+    assert acme.patch(path, {"name": "Renamed", "paused": True})["paused"]
+    assert not api.patch(path, {"paused": False})["paused"]
+
+
+def test_staff_cannot_send_a_customer_an_example_that_is_not_offered(api, acme):
+    api.request("PUT", "/api/event-types/fraud.flagged", {"example_payload": {"score": 9}}, expect=201)
+    test = {"endpoint": acme.endpoint(URL)["id"], "event_type": "fraud.flagged"}
+    assert refusal_of(api.post("/api/messages/test", test, expect=409)) == "not_offered"
+    assert acme.ids("/api/deliveries") == []
+    api.post("/api/messages/test", test | {"event_type": "ping"})
+    api.post("/api/messages/test", test | {"endpoint": api.endpoint(URL, customer_id="acme")["id"]})

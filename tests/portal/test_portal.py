@@ -246,3 +246,43 @@ def test_any_colour_stays_readable():
         found = colours.palette(colour)
         assert colours.contrast(found["brand"], found["on-brand"]) >= 4.5
         assert colours.contrast(found["link"], colours.WHITE) >= 4.5
+
+
+def test_staff_can_keep_a_customers_endpoint_paused(live, endpoint, logged_in, operator):
+    stale = enter(live).follow("Production").press("Pause")
+    assert (
+        "Its customer cannot resume it"
+        in see(logged_in(operator), f"/endpoints/{endpoint.pk}").press("Keep paused").text
+    )
+    page = stale.press("Resume")
+    assert "Shop has paused this endpoint" in page.text
+    assert "Resume" not in page.buttons
+
+
+@pytest.mark.parametrize("mistake", [{"name": ""}, {"name": "n" * 999}, {"receives": "some"}, {"secret": "short"}])
+def test_every_mistake_in_the_form_is_marked_at_once(live, hook, mistake):
+    typed = {"name": "New", "receives": "all", "channel-url": hook.url}
+    form = enter(live).follow("Add endpoint")
+    assert form.press("Add endpoint", **typed | mistake).html.count('class="errorlist') == 1
+    page = form.press("Add endpoint", **typed | mistake | {"channel-url": "ftp://x"})
+    assert page.html.count('class="errorlist') == 2
+    assert not Endpoint.objects.exists()
+    assert not AuditEntry.objects.filter(action="create_endpoint").exists()
+
+
+@pytest.mark.parametrize("status", [401, 410])
+def test_no_reason_speaks_of_a_channel(live, api, receiver, status):
+    made = own_endpoint(live, receiver(status).url)
+    api.publish(customer_id="acme")
+    work()
+    api.patch(f"/api/endpoints/{made.pk}", {"paused": True})
+    api.publish(customer_id="acme")
+    api.delete(f"/api/channels/{made.active_channels[0].pk}")
+    deliveries = enter(live).follow("Deliveries")
+    assert "Its URL was removed from the endpoint." in deliveries.text
+    assert f"HTTP {status}" in deliveries.text
+    for page in (
+        deliveries,
+        *(see(deliveries.client, f"{deliveries.url}/{each.pk}") for each in Delivery.objects.all()),
+    ):
+        assert "channel" not in page.text

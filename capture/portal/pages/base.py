@@ -20,6 +20,7 @@ from capture.core.repeats import acts_once
 from capture.portal.visits import Visit
 from deliveries.models import Delivery, Endpoint
 from deliveries.queue.transitions import RefusedError
+from deliveries.templatetags.reasons import for_customer
 from messages_app.models import EventType
 
 
@@ -65,7 +66,7 @@ class PortalView(View):
             yield
         except (Conflict, LimitReached, RefusedError, ValidationError) as refusal:
             cause = " ".join(refusal.messages) if isinstance(refusal, ValidationError) else refusal
-            messages.error(self.request, str(cause))
+            messages.error(self.request, for_customer(str(cause)))
 
     @property
     def endpoints(self) -> QuerySet[Endpoint]:

@@ -1,3 +1,5 @@
+from copy import copy
+
 from django.contrib import messages
 from django.core.exceptions import ValidationError
 from django.db import transaction
@@ -52,25 +54,33 @@ class EditPage(PortalView):
         self.actor.require(Role.DEVELOPER, [] if is_new else endpoint, f"{'create' if is_new else 'change'}_endpoint")
         form = EndpointForm(data, endpoint, self.catalogue)
         channels = [ChannelForm(data)] if is_new else [ChannelForm(data, each) for each in endpoint.active_channels]
-        if data is not None and not [each for each in (form, *channels) if each.errors]:
-            try:
-                saved = self._save(endpoint, form, channels)
-            except (Conflict, LimitReached) as refusal:
-                form.add_error(None, str(refusal))
-            except ValidationError as error:
-                for path, errors in error.update_error_dict({}).items():
-                    number, _, name = path.removeprefix("channels.").partition(".")
-                    target, field = (channels[int(number)], name) if number.isdigit() else (form, path)
-                    target.refuse(field, errors)
-            else:
-                messages.success(request, "The endpoint is added. Send an example to try it." if is_new else "Saved.")
-                return self.lead_to("endpoint", saved.pk)
+        if data is not None and (saved := self._save_or_mark(endpoint, form, channels)):
+            messages.success(request, "The endpoint is added. Send an example to try it." if is_new else "Saved.")
+            return self.lead_to("endpoint", saved.pk)
         has_errors = any(each.errors for each in (form, *channels))
         return self.show("edit", endpoint=endpoint, form=form, channels=channels, has_errors=has_errors)
 
     post = get
 
-    @transaction.atomic
+    def _save_or_mark(self, endpoint: Endpoint, form: EndpointForm, channels: list[ChannelForm]) -> Endpoint | None:
+        """The other fields of a form with a mistake are written too, and undone, so all mistakes show at once."""
+        with_errors, marked_before = [each for each in (form, *channels) if each.errors], {*form.errors}
+        try:
+            with transaction.atomic():
+                saved = self._save(copy(endpoint), form, channels)
+                transaction.set_rollback(bool(with_errors))
+                return None if with_errors else saved
+        except (Conflict, LimitReached) as refusal:
+            form.add_error(None, str(refusal))
+        except ValidationError as error:
+            for path, errors in error.update_error_dict({}).items():
+                number, _, name = path.removeprefix("channels.").partition(".")
+                target, field = (channels[int(number)], name) if number.isdigit() else (form, path)
+                target.refuse(field, errors)
+        # A mistake in the endpoint's own fields ends the write before it comes to the channels.
+        is_cut_short = (form.errors.keys() & form.fields.keys()) - marked_before
+        return self._save_or_mark(endpoint, form, channels) if is_cut_short else None
+
     def _save(self, endpoint: Endpoint, form: EndpointForm, channels: list[ChannelForm]) -> Endpoint:
         new = {"channels": [each.changes for each in channels]} if form.is_new else {}
         saved = configuration.save_endpoint(self.actor, endpoint, form.changes | new)
@@ -119,7 +129,8 @@ class PauseAction(EndpointAction):
     paused = True
 
     def post(self, request: HttpRequest) -> HttpResponse:
-        configuration.set_paused(self.actor, self.endpoint, paused=self.paused)
+        with self.telling_refusals():
+            configuration.set_paused(self.actor, self.endpoint, paused=self.paused)
         return self.get(request)
 
 

@@ -44,7 +44,7 @@
   async function tick() {
     const main = document.querySelector("[data-refresh]"), started = Date.now();
     const interval = main?.dataset.refreshSeconds * 1000;
-    if (main !== page) [page, dueAt, changedAt] = [main, started + interval, started];
+    if (main !== page) [page, dueAt, changedAt] = [main, main?.closest("[data-stale]") ? started : started + interval, started];
     if (main && started >= dueAt && !document.hidden && !document.querySelector(".htmx-request")) {
       const notice = main.querySelector("#out-of-date");
       notice.hidden = await refresh(main).then(() => true, () => false);

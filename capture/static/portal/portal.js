@@ -5,6 +5,8 @@ document.documentElement.classList.add("scripted");
 {
   const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
   const reach = isSecureContext && top !== self ? "samesite=none; secure; partitioned" : "samesite=lax";
+  // The server drew this page without knowing the zone, so live.js fetches it again at once.
+  document.documentElement.toggleAttribute("data-stale", !document.cookie.includes(`capture_portal_zone=${zone}`));
   document.cookie = `capture_portal_zone=${zone}; path=/portal/; max-age=31536000; ${reach}`;
 }
 

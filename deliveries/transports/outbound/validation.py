@@ -58,7 +58,7 @@ def clean_headers(headers: Mapping[str, str]) -> Mapping[str, str]:
         if not _HEADER_NAME.fullmatch(name):
             raise ValidationError("A header's name has only letters, digits and hyphens.", code="invalid")
         if _OWN_HEADERS.fullmatch(name):
-            raise ValidationError(f"Capture sets the header {name} itself.", code="reserved")
+            raise ValidationError(f"The header {name} is set automatically, so leave it out.", code="reserved")
         if len(value) > MAX_HEADER_LENGTH or not (value.isascii() and value.isprintable()):
             raise ValidationError(
                 f"The value of {name} must be one line of at most {MAX_HEADER_LENGTH} ASCII characters.", code="invalid"
