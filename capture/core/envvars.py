@@ -90,7 +90,7 @@ def words(text: str) -> list[str]:
 
 
 def networks(text: str) -> list[Network]:
-    return [ipaddress.ip_network(word, strict=False) for word in words(text)]
+    return [ipaddress.ip_network(word, strict=False) for word in words(text.replace(";", " "))]
 
 
 def host_and_port(text: str) -> tuple[str, int]:

@@ -15,7 +15,7 @@ from capture.core.admin.forms import WriteForm, replacing, secret_input
 from capture.core.exceptions import Conflict
 from capture.core.models import Environment
 from deliveries.admin.channels import NewChannelInline
-from deliveries.admin.fields import DelaysField, ListField
+from deliveries.admin.fields import DelaysField, EventTypesField
 from deliveries.admin.removal import KeepsHistory
 from deliveries.admin.roles import GrantsRoles
 from deliveries.admin.visibility import VisibleAdmin
@@ -29,7 +29,7 @@ _WIDE = forms.TextInput(attrs={"class": "vLargeTextField"})
 
 
 class EndpointForm(WriteForm):
-    event_types = ListField(
+    event_types = EventTypesField(
         required=False,
         initial=["*"],
         widget=_WIDE,

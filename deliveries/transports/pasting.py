@@ -22,6 +22,8 @@ _BETWEEN_SEMICOLONS = re.compile(r'(?:"[^"]{0,200}"|[^;])+')
 _BETWEEN_COMMAS = re.compile(r'(?:"[^"]{0,200}"|[^,])+')
 # Outlook leaves the comma in "Surname, Name <address>" unquoted. An address that has lost its @ is no surname.
 _SURNAME_FIRST = re.compile(r"(?![^<]{0,300}\w\.[a-z]{2,20} ?,)(?:[^\d@<,]{1,100},){1,3}[^,@<]{1,100}<[^<>,]*>\s*")
+# A one-line field turns the line breaks of a pasted column into spaces.
+_BARE_MAIL_ADDRESSES = re.compile(r'\s*+(?:[^\s@<>"]++@[^\s@<>"]++\s*+)++')
 _BULLET = re.compile(r"^\s*[-*•] +")
 # An address that has lost its @ is no heading.
 _DOMAIN = re.compile(r"\w\.[^\W\d]{2}")
@@ -95,7 +97,8 @@ def listed(text: str) -> Iterator[str]:
         parts = re.sub(r"> *,", ">;", _CELL_BREAK.sub(";", _BULLET.sub("", line)))
         for part in _BETWEEN_SEMICOLONS.findall(parts):
             entries = [part] if _SURNAME_FIRST.fullmatch(part) else _BETWEEN_COMMAS.findall(part)
-            yield from filter(None, map(str.strip, entries))
+            for entry in filter(None, map(str.strip, entries)):
+                yield from entry.split() if _BARE_MAIL_ADDRESSES.fullmatch(entry) else [entry]
 
 
 def _table(text: str, columns: Columns | None) -> tuple[Iterable[_Entry], list[str]] | None:

@@ -231,6 +231,8 @@ def test_an_operator_sets_the_look(live, portal, logged_in, operator):
     svg = SimpleUploadedFile("logo.png", b"<svg onload='alert(1)'/>", "image/png")
     for wrong in ({"new_logo": svg}, {"colour": "red;}"}, {"frame_origins": "*"}, {"frame_origins": "https://a.b;x"}):
         assert browser.post(form, admin.Page(browser.get(form)).values | wrong).context["errors"]
+    bare_host = admin.Page(browser.get(form)).values | {"frame_origins": "app.example.com"}
+    assert "Give a scheme and a host" in browser.post(form, bare_host).text
     typed = {"colour": "#ffffff", "frame_origins": "https://App.example.com/\nhttp://localhost:3000"}
     admin.save(browser, form, typed | {"new_logo": SimpleUploadedFile("logo", PNG)})
     logo = Client().get(f"{root_of(enter(live))}/logo")

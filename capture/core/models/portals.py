@@ -22,7 +22,8 @@ def validate_frame_origins(origins: list[str]) -> None:
     for origin in origins:
         if len(origin) > 150 or not _ORIGIN.fullmatch(origin):
             cause = "%(origin).100r is not an origin. Give a scheme and a host, such as https://app.example.com."
-            raise ValidationError(cause, "invalid", {"origin": origin})
+            # With the code "invalid", the JSON field would put its own message in place of this one.
+            raise ValidationError(cause, "bad_origin", {"origin": origin})
 
 
 def image_type(content: bytes) -> str | None:

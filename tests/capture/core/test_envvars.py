@@ -21,6 +21,7 @@ def read(monkeypatch):
     ("parse", "text", "value"),
     [
         (env.networks, " 10.1.2.3/8, ::1,\r\n", [ip_network("10.0.0.0/8"), ip_network("::1/128")]),
+        (env.networks, "10.0.0.0/8; ::1", [ip_network("10.0.0.0/8"), ip_network("::1/128")]),
         (env.networks, " ", "default"),
         (env.host_and_port, "[::1]:8000", ("::1", 8000)),
         (env.origin, "https://Capture.Example.com/", "https://capture.example.com"),

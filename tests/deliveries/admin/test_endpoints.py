@@ -34,7 +34,7 @@ def press(client, changelist, action, pk):
 
 def test_one_form_makes_a_webhook_endpoint_that_delivers(admin, api, live, receiver):
     hook = receiver()
-    form = endpoint_form(live, hook.url, **{"channels-0-headers": "X-Key: k-1\r\n\r\nX-Team:billing"})
+    form = endpoint_form(live, hook.url, **{"channels-0-headers": "\ufeffX-Key:\xa0k-1\r\n\r\nX-Team:billing"})
     assert admin.post(f"{ENDPOINTS}add/", form).status_code == 302
     api.publish({"n": 1})
     work()
@@ -62,6 +62,10 @@ def test_retry_delays_as_people_type_them(admin, live, typed, stored):
     [
         ("order.paid order.sent", ["order.paid", "order.sent"]),
         ('["a.*", "b"]', ["a.*", "b"]),
+        ("['a.*', 'b']", ["a.*", "b"]),
+        ("a.b; `c.d` \u201ce.f\u201d", ["a.b", "c.d", "e.f"]),
+        ("- a.b \u2022 c.d\u200b\uff0c\ufeffe", ["a.b", "c.d", "e"]),
+        ('["caf\\u00e9.opened", "a;b", "\'c\'", "-"]', ["café.opened", "a;b", "'c'", "-"]),
         ('"Order paid", it\'s,\r\n"a \\"b\\", c"', ["Order paid", "it's", 'a "b", c']),
     ],
 )
@@ -100,6 +104,12 @@ def test_history_and_the_audit_search_find_what_the_api_did_under_any_name(admin
         ({"channels-0-url": ""}, "is required"),
         ({"channels-0-url": "example.com"}, "starts with https://"),
         ({"channels-0-headers": "no colon"}, "Line 1"),
+        ({"channels-0-headers": 'X-A: 1\r\n{"X-B": "2"}'}, "Line 2 is not"),
+        ({"channels-0-headers": "X-A: 1\r\nx-a: 2"}, "Line 2 repeats"),
+        ({"retry_delays": "5, 300, 1,800"}, "1,800 could be one delay or two"),
+        ({"event_types": "* a.b * c.d"}, "one event type or several"),
+        ({"event_types": "Order paid, Order sent"}, "one event type or several"),
+        ({"event_types": '"a.b, c.d'}, "not closed"),
         ({"retry_delays": "soon"}, "Enter seconds"),
         ({"retry_delays": "nan"}, "Use 0 to"),
         ({"event_types": "in*ce"}, "would never match"),

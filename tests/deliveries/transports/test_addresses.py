@@ -61,7 +61,6 @@ def test_a_trunk_zero_in_brackets_is_dropped():
     [
         ("mail", "ada"),
         ("mail", "ada@example"),
-        ("mail", "ada@example.com bo@example.com"),
         ("mail", "ada@example.com Bo <bo@example.com>"),
         ("mail", "jörg@example.com"),
         ("mail", "=?utf-8?q?bo?=@example.com"),

@@ -41,6 +41,7 @@ def refusal(*args):
         f"Lind, Ada <{ADA}>, Berg, Bo <{BO}>",
         f"To: {ADA} <{ADA}>; Bo <{BO}<mailto:{BO}>>",
         f"- {ADA}\n• {BO}",
+        f"{ADA}  {BO} ",
     ],
 )
 def test_a_list_or_a_table_gives_its_addresses(pasted):
