@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from http import HTTPStatus
@@ -13,7 +12,7 @@ import urllib3
 from django.utils.http import parse_http_date_safe
 from requests.adapters import HTTPAdapter
 
-from deliveries.transports.outbound import faults, pools, proxy, shortages, sockets
+from deliveries.transports.outbound import faults, pools, proxy, shortages, sockets, wire
 from deliveries.transports.outbound.clients import STAFF, Client
 from deliveries.transports.outcomes import SendError
 
@@ -112,7 +111,7 @@ def parse_retry_after(value: str | None) -> float | None:
 
 
 def _merged(*layers: Mapping[str, str]) -> Any:
-    """The last of a name wins, in any letter case. A plain dict, which urllib3 reads far faster than requests' own."""
+    """The last of a name wins, in any letter case. A plain dict, which is far faster than requests' own."""
     return dict({name.lower(): (name, value) for layer in layers for name, value in layer.items()}.values())
 
 
@@ -133,13 +132,8 @@ def _target_of(url: str) -> _Target:
     )
 
 
-def _read(response: urllib3.HTTPResponse) -> bytes:
-    body = b""
-    with suppress(Exception):  # The status has decided the attempt, whatever the body makes its parser raise.
-        body = response.read(MAX_BODY_BYTES, decode_content=False)
-    # A reply that was read whole has given its connection back for reuse; any other loses it here.
-    response.close()
-    response.release_conn()
+def _read(response: wire.Response) -> bytes:
+    body = response.read_and_release(MAX_BODY_BYTES)
     return body if body and response.headers.get("Content-Encoding", "identity") == "identity" else b""
 
 
@@ -153,7 +147,7 @@ class _Adapter(HTTPAdapter):
         return str(request.url)
 
     def build_response(self, req: Any, resp: Any) -> Any:
-        """urllib3's own. requests would wrap it in cookies and an encoding, which nothing reads."""
+        """As it is. requests would wrap it in cookies and an encoding, which nothing reads."""
         return resp
 
     def cert_verify(self, *args: Any, **kwargs: Any) -> None:

@@ -1,41 +1,20 @@
 """urllib3's connections and pools, over Capture's guarded sockets."""
 
 import socket
-import ssl
 from functools import lru_cache
-from http import HTTPStatus
-from http.client import HTTPResponse
 from typing import Any
 
 import urllib3
 from django.conf import settings
-from urllib3.connection import HTTPConnection, HTTPSConnection
+from urllib3.connection import HTTPSConnection
 
-from deliveries.transports.outbound import customers, idle, shortages, sockets
+from deliveries.transports.outbound import customers, idle, sockets, wire
 from deliveries.transports.outbound.clients import Client
 from deliveries.transports.outbound.proxy import Proxy
 
 
-class _FinalResponse(HTTPResponse):
-    def _read_status(self) -> tuple[str, int, str]:
-        # http.client reads on past a 100, but takes any other interim status, such as 103 Early Hints, for the answer.
-        version, status, phrase = super()._read_status()  # type: ignore[misc]
-        return version, HTTPStatus.CONTINUE if status < HTTPStatus.OK else status, phrase
-
-    def begin(self) -> None:
-        super().begin()
-        if self.status in (HTTPStatus.NO_CONTENT, HTTPStatus.NOT_MODIFIED) and self._announces_body():
-            # These have no body, so one that is sent all the same would be read as the start of the next reply.
-            self.will_close, self.chunked = True, False
-
-    def _announces_body(self) -> bool:
-        return "Transfer-Encoding" in self.headers or self.headers.get("Content-Length", "0").strip() != "0"
-
-
-class _Connection(HTTPConnection):
-    response_class = _FinalResponse
+class _Connection(wire.Connection):
     sock: Any
-    _held: list[bytes] | None = None
 
     def __init__(self, *args: Any, via: Proxy | None, client: Client, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -44,29 +23,6 @@ class _Connection(HTTPConnection):
     @property
     def is_connected(self) -> bool:
         return self.sock is not None and self.sock.hold() and super().is_connected
-
-    def request(self, *args: Any, **kwargs: Any) -> None:
-        """Writes the headers and the body at once, since each write is a switch between threads at both ends."""
-        held = self._held = []
-        try:
-            super().request(*args, **kwargs)
-        finally:
-            self._held = None
-        if self.sock is None:
-            self.connect()
-        sockets.note_request_leaving()
-        try:
-            self.send(b"".join(held))
-        except ssl.SSLEOFError:
-            return  # The server has hung up. What it said first, such as that it wants a certificate, can be read.
-        except OSError as error:
-            raise shortages.behind(error) or error from None
-
-    def send(self, data: Any) -> None:
-        if self._held is None:
-            super().send(data)
-        else:
-            self._held.append(data)
 
     def _new_conn(self) -> socket.socket:
         if self._client.is_customer:

@@ -7,7 +7,7 @@ import threading
 import pytest
 
 from deliveries.transports.outbound import http
-from deliveries.transports.outcomes import Cause
+from deliveries.transports.outcomes import Cause, SendError
 from tests.deliveries.transports.outbound.conftest import OK, fault_of
 from tests.support.receivers import Answer, in_turn, refusing_port
 from tests.support.working import work
@@ -116,6 +116,28 @@ def test_only_the_start_of_an_endless_body_is_read(receiver):
     answer = endless(OK + b"\r\n", b"x" * 4096)
     assert len(http.post(receiver(answer).url, b"1", {}, 10).body) == http.MAX_BODY_BYTES
     assert not answer.was_heard_out
+
+
+@pytest.mark.parametrize(
+    ("rest", "body"),
+    [
+        (b"Content-Length: 2\r\n\r\nab", b"ab"),
+        (b"Transfer-Encoding: chunked\r\n\r\n1\r\na\r\n1\r\nb\r\n0\r\n\r\n", b"ab"),
+        (b"\r\nab", b"ab"),
+        (b"Content-Length: 3\r\n\r\nab", b""),
+        (b"Transfer-Encoding: chunked\r\n\r\n3\r\nab", b""),
+    ],
+)
+def test_a_body_is_kept_unless_it_was_cut_short(receiver, rest, body):
+    assert http.post(receiver(raw(OK + rest)).url, b"1", {}, 10).body == body
+
+
+@pytest.mark.parametrize("value", ["a\r\nB: c", "a\nB: c", "a\rb"])
+def test_a_header_with_a_line_break_is_never_sent(receiver, value):
+    hook = receiver(200)
+    with pytest.raises(SendError):
+        http.post(hook.url, b"1", {"A": value}, 10)
+    assert hook.received == []
 
 
 def test_a_compressed_body_is_never_inflated(receiver):
