@@ -1,6 +1,7 @@
 """Sending when the database is far away, or cannot clear up after itself."""
 
 import time
+import timeit
 from contextlib import closing
 from statistics import median
 
@@ -11,14 +12,22 @@ from tests.benchmarks.rig import ENDPOINTS, report, seed, stop
 from tests.support.relay import Relay
 
 BACKUP_SECONDS = 300
+FAR_SECONDS = 0.005
+
+
+def _round_trip(url):
+    with psycopg.connect(url, autocommit=True) as database:
+        return median(timeit.repeat(lambda: database.execute(""), number=1, repeat=100))
 
 
 def one_session(rig):
     with rig.install() as capture:
         seed(capture, "endpoints", 1, rig.http)
         direct = capture.variables["DATABASE_URL"]
-        with closing(Relay(direct, round_trip_seconds=0.005)) as relay:
-            for name, url, count in (("on loopback", direct, 1500), ("5 ms away", relay.url, 300)):
+        with closing(Relay(direct, round_trip_seconds=FAR_SECONDS)) as relay:
+            relay.round_trip_seconds -= _round_trip(relay.url) - FAR_SECONDS  # The relay itself takes some time.
+            far = f"{_round_trip(relay.url) * 1000:.1f} ms away"
+            for name, url, count in (("on loopback", direct, 1500), (far, relay.url, 300)):
                 rates = []
                 for _ in range(rig.rounds):
                     seed(capture, "backlog", count, 1, "event", 1)

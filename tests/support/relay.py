@@ -27,7 +27,7 @@ class Link:
 
 class Relay:
     def __init__(self, database_url, round_trip_seconds=0):
-        self._delay = round_trip_seconds / 2
+        self.round_trip_seconds = round_trip_seconds
         parts = urlsplit(database_url)
         self._target, self._listener = (parts.hostname, parts.port), socket.create_server(("127.0.0.1", 0))
         self.url = database_url.replace(f":{parts.port}/", f":{self._listener.getsockname()[1]}/")
@@ -71,7 +71,7 @@ class Relay:
                         sprung.set()
                         act(link)
                 link.is_open.wait()
-                time.sleep(self._delay)
+                time.sleep(self.round_trip_seconds / 2)
                 sink.sendall(data)
         link.is_open.wait()
         with suppress(OSError):
