@@ -31,7 +31,7 @@ class Order:
     action: Job.Action
     note: str = ""
     rate_per_second: float | None = None
-    # Only the oldest so many, as a trial.
+    # Act on only this many of the oldest matches, as a trial.
     limit: int | None = None
     # Names the form that was submitted, so that submitting it again finds the same job.
     token: str = ""

@@ -86,3 +86,10 @@ def test_no_request_gets_a_500_or_an_answer_outside_the_schema(api, operations, 
 
         try_one()
     assert len(operations) > 40
+
+
+def test_each_route_of_a_resource_says_what_it_does():
+    paths = SchemaGenerator().get_schema(public=True)["paths"]
+    assert all(operation["summary"] for path in paths.values() for operation in path.values())
+    summaries = [paths["/api/messages"][method]["summary"] for method in ("get", "post")]
+    assert summaries == ["List messages, newest first", "Publish a message"]

@@ -97,7 +97,7 @@ class ChannelSerializer(StrictModelSerializer[Channel]):
 
 
 class ChannelViewSet(ConfigurationViewSet[Channel]):
-    """The ways to reach an endpoint. Add one with `POST /api/endpoints/{id}/channels`."""
+    """A channel is one way to reach an endpoint. Add one with `POST /api/endpoints/{id}/channels`."""
 
     admits = {Scope.READ: {"retrieve"}, CUSTOMER: {"retrieve", "partial_update", "destroy"}}
     queryset = Channel.objects.select_related("endpoint", "connection", "lane")

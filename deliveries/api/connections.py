@@ -48,7 +48,7 @@ class ConnectionSerializer(StrictModelSerializer[Connection]):
 
 
 class ConnectionViewSet(ConfigurationViewSet[Connection], mixins.CreateModelMixin, mixins.ListModelMixin):
-    """The mail servers and provider accounts that an environment's channels share. Developers may only name them."""
+    """A connection is a mail server or provider account that channels share. Only operators may change one."""
 
     admits = {Scope.READ: {"list", "retrieve"}}
     queryset = Connection.objects.with_health()

@@ -33,7 +33,7 @@ class DeliverySerializer(serializers.ModelSerializer[Delivery]):
     recipient = OptionalNameField(help_text="Masked. Null for channels without members.")
     session_id = OptionalNameField()
     source_kind = serializers.ChoiceField(SourceKind.choices, allow_null=True, help_text="Null for a customer.")
-    provider_id = OptionalNameField(help_text="What the mail server or the provider knows it by.")
+    provider_id = OptionalNameField(help_text="The id that the mail server or the provider gave it.")
     max_attempts = serializers.IntegerField(
         allow_null=True, help_text="Null once it was retried by hand, or may take more attempts than its schedule has."
     )
@@ -76,7 +76,7 @@ class DeliverySerializer(serializers.ModelSerializer[Delivery]):
 
 
 class DeliveryViewSet(KeyedView, viewsets.ReadOnlyModelViewSet[Delivery]):
-    """One message to one destination, with its attempts."""
+    """A delivery is one message to one destination, with its attempts."""
 
     admits = {Scope.READ: {"list", "retrieve"}, CUSTOMER: {"list", "retrieve", "retry", "replay", "skip"}}
     queryset = Delivery.objects.for_display().prefetch_related("attempts")

@@ -27,21 +27,34 @@ class CustomerField(serializers.CharField):
 
 class EndpointSerializer(StrictModelSerializer[Endpoint]):
     key = KeyField()
-    event_types = serializers.ListField(child=NameField(), required=False)
+    event_types = serializers.ListField(
+        child=NameField(),
+        required=False,
+        help_text="What it receives: `invoice.paid`, `invoice.*` or `*` (the default).",
+    )
     customer_id = CustomerField(
         required=False,
         allow_null=True,
         allow_blank=True,
         help_text="Only this customer's messages match. Null for all.",
     )
-    retry_delays = serializers.ListField(child=SecondsField(), required=False, allow_null=True)
+    retry_delays = serializers.ListField(
+        child=SecondsField(),
+        required=False,
+        allow_null=True,
+        help_text="Seconds before each retry. `[]` means no retries. Null means each channel's default.",
+    )
     disabled = serializers.BooleanField(
-        required=False, help_text="Capture disables a customer's endpoint that is dead. Give false to enable it."
+        required=False, help_text="Capture disables a customer's endpoint that keeps failing. Send false to enable it."
     )
     disabled_because = serializers.SerializerMethodField(help_text="`gone` after a 410, or `failing`.")
     channels = ChannelSerializer(many=True, read_only=True, source="active_channels")
-    last_success_at = serializers.DateTimeField(read_only=True, allow_null=True, help_text="Of any channel.")
-    failing_since = serializers.DateTimeField(read_only=True, allow_null=True, help_text="Of any channel.")
+    last_success_at = serializers.DateTimeField(
+        read_only=True, allow_null=True, help_text="When any of its channels last succeeded."
+    )
+    failing_since = serializers.DateTimeField(
+        read_only=True, allow_null=True, help_text="Set while any of its channels is failing."
+    )
     previous_secret_until = serializers.DateTimeField(read_only=True, allow_null=True)
 
     class Meta:
@@ -104,11 +117,13 @@ class HurriedSerializer(serializers.Serializer[Any]):
 
 @extend_schema_view(
     create=extend_schema(request=NewEndpointSerializer, responses={201: NewEndpointSerializer}),
-    partial_update=extend_schema(description="Contributors may change `paused` and `disabled`, Developers the rest."),
+    partial_update=extend_schema(
+        description="Changing `paused` or `disabled` needs the Contributor role. Other fields need Developer."
+    ),
     destroy=extend_schema(description="Cancels what was waiting for the endpoint. Its history stays."),
 )
 class EndpointViewSet(ConfigurationViewSet[Endpoint], mixins.CreateModelMixin, mixins.ListModelMixin):
-    """Named targets, each with its subscriptions, retry settings, signing secret and channels."""
+    """An endpoint subscribes to event types, and delivers matching messages through its channels."""
 
     admits = {
         Scope.READ: {"list", "retrieve"},
@@ -155,7 +170,7 @@ class EndpointViewSet(ConfigurationViewSet[Endpoint], mixins.CreateModelMixin, m
     @extend_schema(request=None)
     @action(detail=True, methods=["post"], url_path="end-old-secrets")
     def end_old_secrets(self, request: Request, pk: str) -> Response:
-        """From now on, only the newest secret signs."""
+        """End the replaced signing secrets now. Only the newest secret signs from then on."""
         configuration.end_old_secrets(self.actor, self.get_object())
         return self.retrieve(request)
 

@@ -47,14 +47,14 @@ class RoleView(KeyedView):
             raise NotFound(f"There is no such {'group' if 'group' in self.kwargs else 'user'}.") from None
 
     def put(self, request: Request, **kwargs: Any) -> Response:
-        """Grant the role, in place of any other that the holder has here."""
+        """Grant a role. It replaces any role that the user or group has here."""
         serializer = self.serializer_class(data=request.data)
         serializer.is_valid(raise_exception=True)
         set_role(self.actor, self.get_holder(), self.get_subject(), serializer.validated_data["role"])
         return Response(serializer.data)
 
     def delete(self, request: Request, **kwargs: Any) -> Response:
-        """Revoke the holder's role here."""
+        """Revoke the role that the user or group has here."""
         set_role(self.actor, self.get_holder(), self.get_subject(), None)
         return Response(status=status.HTTP_204_NO_CONTENT)
 

@@ -56,7 +56,7 @@ class SuppressionViewSet(
 
     @extend_schema(request=NewSuppressionSerializer, responses=dict.fromkeys([200, 201], SuppressionSerializer))
     def create(self, request: Request) -> Response:
-        """Answers 200 with the entry as it is if the address is on the list already."""
+        """Stop sending to an address. If it is already on the list, the answer is 200 with the existing entry."""
         given = NewSuppressionSerializer(data=request.data)
         given.is_valid(raise_exception=True)
         entry, is_new = add_suppression(self.actor, self.environment, given.validated_data["recipient"])

@@ -68,7 +68,9 @@ class DeliveryFilter(ListFilter):
         help_text="A mail address or phone number, whole or masked.",
     )
     behind = TextFilter(
-        method="waiting_behind", label="Waiting behind", help_text="What this delivery holds up in its session."
+        method="waiting_behind",
+        label="Waiting behind",
+        help_text="The deliveries that wait behind this one in its session.",
     )
     held = TextFilter(
         method="held_back", label="Held back", help_text="What a throttle's summary stands for, by the id in its link."

@@ -14,8 +14,10 @@ from failures.models.jobs import PACES
 
 
 class SpanSerializer(StrictSerializer):
-    since = serializers.DateTimeField(help_text="Of the time of publishing. Included.")
-    until = serializers.DateTimeField(required=False, allow_null=True, help_text="Excluded. Now by default.")
+    since = serializers.DateTimeField(help_text="Only messages published at or after this time.")
+    until = serializers.DateTimeField(
+        required=False, allow_null=True, help_text="Only messages published before this time. By default, now."
+    )
 
 
 class BackfillSerializer(SpanSerializer):
@@ -23,7 +25,7 @@ class BackfillSerializer(SpanSerializer):
 
 
 class MissedSerializer(serializers.Serializer[None]):
-    count = serializers.IntegerField(help_text="Messages. Filters, throttles and audiences may pass over some.")
+    count = serializers.IntegerField(help_text="How many messages. Filters, throttles and `to` may leave some unsent.")
     until = serializers.DateTimeField(help_text="Pass it to the backfill, to leave out what is published later.")
 
 
@@ -40,7 +42,7 @@ class BackfillView(EndpointView):
 
     @extend_schema(request=BackfillSerializer, responses={202: JobSerializer})
     def post(self, request: Request, pk: str) -> Response:
-        """Start a job that sends the kept messages that match the endpoint now and that it never had, oldest first."""
+        """Send the endpoint the stored messages that it missed. A job sends those that match now, oldest first."""
         endpoint, serializer = self.endpoint, BackfillSerializer(data=request.data)
         serializer.is_valid(raise_exception=True)
         job = backfills.start(self.actor, endpoint, **serializer.validated_data)

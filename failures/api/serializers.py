@@ -26,12 +26,12 @@ def _moment(help_text: str) -> serializers.DateTimeField:
 
 
 class FailureFilterSerializer(StrictSerializer):
-    """Gives the JSON its types. What the fields mean is `FailureFilter`'s business."""
+    """Selects unresolved failures, as the Failed page's filters do. A failure must match every field given."""
 
     range = serializers.ChoiceField(list(RANGES), required=False, help_text="`1d` by default.")
-    since = _moment("Included. Takes the place of `range`.")
-    until = _moment("Excluded. Takes the place of `range`.")
-    as_of = _moment("Leaves out what failed later. Pass the one from the search that the person saw.")
+    since = _moment("Only failures at or after this time. Replaces `range`.")
+    until = _moment("Only failures before this time. Replaces `range`.")
+    as_of = _moment("Leaves out later failures. Pass a search's `as_of` to act on just what it found.")
     endpoints = serializers.ListField(
         child=serializers.CharField(), required=False, allow_empty=False, max_length=MAX_IDS
     )
@@ -71,11 +71,13 @@ class BulkSerializer(FailureFilterSerializer):
         required=False,
         allow_empty=False,
         max_length=MAX_IDS,
-        help_text="A selection of deliveries, which ignores the range.",
+        help_text="The ids of the deliveries to act on. The time range is then ignored.",
     )
     note = serializers.CharField(required=False, allow_blank=True, max_length=NOTE_LENGTH)
     rate_per_second = serializers.FloatField(required=False, allow_null=True, min_value=PACES[0], max_value=PACES[1])
-    limit = serializers.IntegerField(required=False, min_value=1, help_text="Only the oldest so many, as a trial.")
+    limit = serializers.IntegerField(
+        required=False, min_value=1, help_text="Act on only this many of the oldest matches, as a trial."
+    )
 
 
 class FailureSerializer(serializers.ModelSerializer[FailureEvent]):
@@ -144,7 +146,9 @@ class ErasureSerializer(StrictSerializer):
 
 
 class JobSerializer(serializers.ModelSerializer[Job]):
-    done = serializers.IntegerField(source="carried_out", help_text="How many were skipped, erased or tried.")
+    done = serializers.IntegerField(
+        source="carried_out", help_text="How many items the job has tried, skipped or erased."
+    )
     refused = serializers.SerializerMethodField(help_text="Counts by refusal code.")
 
     class Meta:

@@ -75,7 +75,7 @@ class BulkView(FailuresView):
 
     @extend_schema(request=serializers.BulkSerializer, responses={202: serializers.JobSerializer})
     def post(self, request: Request) -> Response:
-        """Start a job on every match, oldest first. It needs a selection or a filter."""
+        """Start a job that handles every matching failure, oldest first. Give `event_ids` or a filter."""
         failures, data = self.read(serializers.BulkSerializer)
         failures.keep_to(self.environment)
         options = {name: data[name] for name in ("note", "rate_per_second", "limit") if name in data}
@@ -106,7 +106,7 @@ class ErasuresView(KeyedView):
 
 
 class JobViewSet(KeyedView, mixins.RetrieveModelMixin, viewsets.GenericViewSet[Job]):
-    """A bulk resubmit, skip or backfill, which whoever can read all its endpoints sees, or an erasure."""
+    """A job is a bulk resubmit, skip, backfill or erasure. To see one, you need to read all its endpoints."""
 
     admits = {Scope.READ: {"retrieve"}, CUSTOMER: {"retrieve", "cancel"}}
     audited_as = {"cancel": "cancel_job"}
@@ -124,7 +124,7 @@ class JobViewSet(KeyedView, mixins.RetrieveModelMixin, viewsets.GenericViewSet[J
     @extend_schema(request=None)
     @action(detail=True, methods=["post"])
     def cancel(self, request: Request, pk: str) -> Response:
-        """Stop the job. What a resubmit has not sent yet is failed again, and what a backfill has not is cancelled.
+        """Stop the job. A resubmit's unsent deliveries go back to Failed. A backfill's are cancelled.
 
         This needs a Contributor on all its endpoints."""
         job = self.get_object()

@@ -65,7 +65,7 @@ class EventTypeView(KeyedView):
 
     @extend_schema(responses={200: EventTypeSerializer, 201: EventTypeSerializer})
     def put(self, request: Request, name: str) -> Response:
-        """Add or change an event type. What is left out stays as it is. This needs a Developer's live key."""
+        """Add or change an event type. Omitted fields keep their values. This needs a Developer's live key."""
         serializer = EventTypeSerializer(data=request.data)
         serializer.is_valid(raise_exception=True)
         project, changes = self.environment.project, serializer.validated_data
@@ -73,6 +73,6 @@ class EventTypeView(KeyedView):
         return Response(EventTypeSerializer(saved).data, status.HTTP_201_CREATED if is_new else status.HTTP_200_OK)
 
     def delete(self, request: Request, name: str) -> Response:
-        """It can still be published, but is no longer offered. This needs a Developer's live key."""
+        """Remove an event type from the catalogue. It can still be published. This needs a Developer's live key."""
         catalogue.delete_event_type(self.actor, self.environment.project, name.strip())
         return Response(status=status.HTTP_204_NO_CONTENT)

@@ -40,12 +40,12 @@ from messages_app.statuses import attach_statuses
 IDEMPOTENCY_KEY = OpenApiParameter(
     "Idempotency-Key",
     location=OpenApiParameter.HEADER,
-    description="Repeating a key with the same message returns the first one; with another message, 409.",
+    description="Makes the publish safe to repeat. The same key with a different message gets 409.",
 )
 
 
 class MessageViewSet(KeyedView, mixins.ListModelMixin, viewsets.GenericViewSet[Message]):
-    """Published events. A status follows from the deliveries that the caller may read."""
+    """A message is one published event. Its `status` sums up the deliveries that you may read."""
 
     admits = {
         Scope.PUBLISH: {"create", "batch", "cancel"},
@@ -84,7 +84,7 @@ class MessageViewSet(KeyedView, mixins.ListModelMixin, viewsets.GenericViewSet[M
     @extend_schema(responses={(200, "application/json"): OpenApiTypes.ANY})
     @action(detail=True)
     def payload(self, request: Request, pk: str) -> HttpResponse:
-        """The payload's own bytes. One that is withheld gets 409, and one that has been erased 410."""
+        """Download the payload, exactly as published. A sensitive payload gets 409, and an erased one 410."""
         message = self.get_object()
         message.require_content()
         return HttpResponse(message.payload, content_type="application/json")
@@ -92,16 +92,18 @@ class MessageViewSet(KeyedView, mixins.ListModelMixin, viewsets.GenericViewSet[M
     @extend_schema(responses={(200, attachments.ANY_TYPE): OpenApiTypes.BINARY})
     @action(detail=True, url_path="attachments/<int:number>")
     def attachment(self, request: Request, pk: str, number: int) -> HttpResponse:
-        """One attachment's own bytes. They are numbered from 1."""
+        """Download an attachment. Attachments are numbered from 1."""
         return attachments.download(self.get_object(), number)
 
     @extend_schema(request=NewMessageSerializer, responses={202: ReceiptSerializer}, parameters=[IDEMPOTENCY_KEY])
     def create(self, request: Request) -> Response:
-        """Publish a message. The answer comes once it is committed."""
+        """Publish a message. Capture answers once the message is safely stored."""
         self.actor.require(Role.DEVELOPER, self.environment, "publish")
         data = dict(request.data)
         if (key := self.idempotency_key()) and data.setdefault("idempotency_key", key) != key:
-            raise serializers.ValidationError({"idempotency_key": "It differs from the Idempotency-Key header."})
+            raise serializers.ValidationError(
+                {"idempotency_key": "This differs from the Idempotency-Key header. Send only one of the two."}
+            )
         [accepted] = self._publish([_validated(NewMessageSerializer, data)])
         return Response(vars(accepted), status.HTTP_202_ACCEPTED)
 
@@ -116,7 +118,7 @@ class MessageViewSet(KeyedView, mixins.ListModelMixin, viewsets.GenericViewSet[M
     @extend_schema(request=TestSendSerializer, responses={202: ReceiptSerializer})
     @action(detail=False, methods=["post"])
     def test(self, request: Request) -> Response:
-        """Send the event type's example payload to one endpoint, whatever it subscribes to."""
+        """Send a test to one endpoint, whatever it subscribes to. The payload is the event type's example."""
         data = _validated(TestSendSerializer, request.data)
         try:
             [endpoint] = named_endpoints(self.actor, [data["endpoint"]])

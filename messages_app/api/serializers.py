@@ -75,7 +75,7 @@ class NewAttachmentSerializer(StrictSerializer):
 
 
 class NewMessageSerializer(StrictSerializer):
-    event_type = NameField(validators=[validate_publishable])
+    event_type = NameField(validators=[validate_publishable], help_text="What happened, such as `invoice.paid`.")
     payload = PayloadField(help_text="Any JSON value. It is delivered byte for byte.")
     to = ToField(addressing.MOST_PER_MESSAGE, "Addresses and numbers, for the channels whose audience is `message`.")
     attachments = serializers.ListField(
@@ -83,21 +83,21 @@ class NewMessageSerializer(StrictSerializer):
         max_length=attachments.MOST_PER_MESSAGE,
         required=False,
         allow_null=True,
-        help_text="Only mail sends them.",
+        help_text="Files. Only mail channels send them.",
     )
     sensitive = serializers.BooleanField(
         required=False,
         help_text="The payload and attachments are encrypted, never shown, and erased once no delivery needs them.",
     )
-    customer_id = OptionalNameField()
+    customer_id = OptionalNameField(help_text="The message also goes to this customer's endpoints.")
     session_id = OptionalNameField(help_text="Messages of one session reach each destination in order.")
     supersedes_key = OptionalNameField(
-        help_text="At each destination that it reaches, the message cancels older ones with this key that still wait."
+        help_text="Cancels older messages with this key that are still waiting for the same destination."
     )
     send_at = SendAtField(
         required=False,
         allow_null=True,
-        help_text=f"When to send it, with a zone and up to {FURTHEST_AHEAD.days} days ahead. A past time is now.",
+        help_text=f"When to send it, with a zone and up to {FURTHEST_AHEAD.days} days ahead. A past time means now.",
     )
     tags = serializers.ListField(
         child=NameField(),
@@ -106,15 +106,15 @@ class NewMessageSerializer(StrictSerializer):
         allow_null=True,
         help_text="What people will search for, such as an invoice's number.",
     )
-    idempotency_key = OptionalNameField()
-    publisher = OptionalNameField(help_text="The key's name by default.")
+    idempotency_key = OptionalNameField(help_text="Makes the message safe to publish again. It is stored only once.")
+    publisher = OptionalNameField(help_text="Who sent the message. By default, the name of the API key.")
     source_kind = serializers.ChoiceField(SourceKind.choices, default=SourceKind.API.value)
     expires_in = serializers.IntegerField(
         min_value=1,
         max_value=settings.CAPTURE_MAX_DELAY_SECONDS,
         required=False,
         allow_null=True,
-        help_text="Seconds after it is due, at which the message is cancelled rather than sent late.",
+        help_text="A delivery that is still unsent this many seconds after it was due is cancelled.",
     )
 
     def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
@@ -137,7 +137,7 @@ class TestSendSerializer(StrictSerializer):
 class ReceiptSerializer(serializers.Serializer[Any]):
     id = serializers.CharField()
     status = serializers.ChoiceField(MessageStatus.choices)
-    deliveries = serializers.ListField(child=serializers.CharField())
+    deliveries = serializers.ListField(child=serializers.CharField(), help_text="One id for each destination.")
 
 
 class BatchReceiptSerializer(serializers.Serializer[Any]):

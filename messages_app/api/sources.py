@@ -49,8 +49,10 @@ class SourceSecretSerializer(StrictSerializer):
 
 
 @extend_schema_view(
-    partial_update=extend_schema(description="A new `secret` ends the old one at once."),
-    destroy=extend_schema(description="Erases its secret. Its messages stay, and still name it."),
+    partial_update=extend_schema(
+        description="A new `secret` ends the old secret at once. To keep that for 24 hours, use `rotate-secret`."
+    ),
+    destroy=extend_schema(description="Erases the source's secret. Its messages stay, and still link to it."),
 )
 class SourceViewSet(ConfigurationViewSet[Source], mixins.CreateModelMixin, mixins.ListModelMixin):
     """Inbound URLs that turn another system's webhooks into messages, for operators."""
@@ -73,7 +75,7 @@ class SourceViewSet(ConfigurationViewSet[Source], mixins.CreateModelMixin, mixin
     @extend_schema(request=None)
     @action(detail=True, methods=["post"], url_path="end-old-secrets")
     def end_old_secrets(self, request: Request, pk: str) -> Response:
-        """From now on, only the newest secret is accepted."""
+        """End the replaced secrets now. Only the newest secret is accepted from then on."""
         configuration.end_old_secrets(self.actor, self.get_object())
         return self.retrieve(request)
 

@@ -45,11 +45,11 @@ class ByKeyView(KeyedView):
         self.actor.require(self.role, self.environment, self.attempted(request)[0])
 
     def get(self, request: Request, key: str) -> Response:
-        """Read the one that was declared with this key."""
+        """Read what was declared with this key."""
         return Response(self.serializer_class(self._find(key), context={"request": request}).data)
 
     def put(self, request: Request, key: str) -> Response:
-        """Create it, or make it match. A field that is left out gets its default, and a repeat changes nothing."""
+        """Create or update what has this key. A field that is left out gets its default. A repeat changes nothing."""
         key, rows, context = clean_key(key), self.by_id.queryset, {"request": request}
         body = self.declaration_class(data=request.data, context=context)
         body.is_valid(raise_exception=True)
@@ -60,7 +60,7 @@ class ByKeyView(KeyedView):
         return Response(answer, status.HTTP_201_CREATED if is_new else status.HTTP_200_OK)
 
     def delete(self, request: Request, key: str) -> Response:
-        """Delete it, which frees its key."""
+        """Delete what has this key. The key can then be used again."""
         self.by_id().remove(self.actor, self._find(key))
         return Response(status=status.HTTP_204_NO_CONTENT)
 

@@ -5,16 +5,25 @@ from typing import Any
 
 from drf_spectacular import openapi
 from drf_spectacular.extensions import OpenApiAuthenticationExtension
+from drf_spectacular.plumbing import get_doc
 from drf_spectacular.utils import OpenApiParameter
 from rest_framework import serializers
 
 from capture.core.api.admission import admitted
 from capture.core.models import Scope
 
+_STANDARD_SUMMARIES = {
+    "list": "List {many}, newest first",
+    "create": "Add one {one}",
+    "retrieve": "Read one {one}",
+    "partial_update": "Change one {one}",
+    "destroy": "Delete one {one}",
+}
+
 
 class ErrorSerializer(serializers.Serializer[Any]):
-    code = serializers.CharField()
-    detail = serializers.CharField()
+    code = serializers.CharField(help_text="For programs, such as `required` or `idempotency_conflict`.")
+    detail = serializers.CharField(help_text="For people: what went wrong.")
     attr = serializers.CharField(allow_null=True, help_text="The field at fault, such as `channels.0.url`.")
 
 
@@ -30,11 +39,23 @@ class AutoSchema(openapi.AutoSchema):
         parameters = [OpenApiParameter(name, str, OpenApiParameter.PATH) for name in untyped]
         handler = getattr(self.view, "action", None) or "post"
         if self.method == "POST" and handler not in getattr(self.view, "not_remembered", ()):
-            description = "Repeating a key with the same request returns the first answer; with another request, 409."
+            description = "Makes the request safe to repeat. The same key with a different request gets 409."
             parameters.append(
                 OpenApiParameter("Idempotency-Key", str, OpenApiParameter.HEADER, description=description)
             )
         return [*parameters, *super().get_override_parameters()]
+
+    def get_summary(self) -> str:  # type: ignore[override]
+        """The reference lists each route with this line."""
+        if standard := _STANDARD_SUMMARIES.get(self._undocumented_action()):
+            names = self.view.queryset.model._meta  # type: ignore[attr-defined]
+            return standard.format(one=names.verbose_name, many=names.verbose_name_plural)
+        return re.split(r"\.(?:\s|$)", super().get_description(), maxsplit=1)[0]
+
+    def _undocumented_action(self) -> str:
+        """Such an action is described by its view's docstring, which does not say what the action does."""
+        action = getattr(self.view, "action", None) or ""
+        return "" if action and get_doc(getattr(self.view, action)) else action
 
     def get_description(self) -> str:  # type: ignore[override]
         callers = admitted(type(self.view), getattr(self.view, "action", None) or self.method.lower())
