@@ -20,7 +20,20 @@ from deliveries.transports.pasting import Paste, read_paste
 _ADDRESSES = "Addresses or numbers: a list, a mail's To line, or rows from a spreadsheet or a CSV file."
 
 
+class ConnectionSelect(forms.Select):
+    """Marks each choice with what it fits, for the script that hides the others."""
+
+    def create_option(self, name: str, value: Any, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        option = super().create_option(name, value, *args, **kwargs)
+        if value:
+            kinds = [kind.name for kind in KINDS.values() if kind.connection.name == value.instance.kind]
+            option["attrs"] |= {"data-fits": " ".join(kinds), "data-environment": value.instance.environment_id}
+        return option
+
+
 class ConnectionField(forms.ModelChoiceField[Connection]):
+    widget = ConnectionSelect
+
     def label_from_instance(self, obj: Connection) -> str:
         return f"{obj} ({obj.get_kind_display()}, {obj.environment})"
 
@@ -60,6 +73,9 @@ class ChannelForm(KindForm):
         for name in self.fields.keys() & {"members", "add_members"}:
             shown_widget(self.fields[name]).attrs["data-audience"] = Audience.MEMBERS
         if "connection" in self.fields:
+            if not self.instance._state.adding:
+                fitting = {"kind": self.instance.transport.connection.name, "environment": self.instance.environment_id}
+                self.fields["connection"].queryset = self.fields["connection"].queryset.filter(**fitting)
             # The cross beside the choice looks as if it cleared that, but would delete what other channels share.
             self.fields["connection"].widget.can_delete_related = False
             self.fields["connection"].required = bool(

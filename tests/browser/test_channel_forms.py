@@ -3,6 +3,7 @@ from playwright.sync_api import expect
 from deliveries.models import Channel, Connection, Member
 from tests.browser.test_first_hour import fill, save
 from tests.support import providers, sms_provider
+from tests.support.api import Api
 
 
 def test_a_form_shows_and_sends_only_the_fields_of_the_chosen_kind(browse, operator):
@@ -57,6 +58,27 @@ def test_each_kind_has_its_own_url_field(browse, operator, api, receiver):
         "thread_id": None,
         "url": server.origin,
     }
+
+
+def test_only_the_connections_that_fit_are_offered(browse, operator, api, live, receiver):
+    smtp = {"name": "Mail", "kind": "smtp", "host": "127.0.0.1", "port": 587, "from_address": "a@example.com"}
+    api.post("/api/connections", smtp, expect=201)
+    api.post("/api/connections", sms_provider.twilio_settings(receiver()) | {"name": "Texts"}, expect=201)
+    Api(operator, live.project.environments.get(name="test")).post("/api/connections", smtp, expect=201)
+    page = browse(operator)
+    page.goto("/admin/deliveries/endpoint/add/")
+    page.select_option("[name=environment]", str(live.pk))
+    page.fill("[name=name]", "On call")
+    choice = page.locator("[name=channels-0-connection]")
+    for kind, offered in (("sms", f"Texts (Twilio, {live})"), ("mail", f"Mail (SMTP, {live})")):
+        page.select_option("[name=channels-0-kind]", kind)
+        expect(choice).to_have_value("")
+        expect(choice.locator("option:not([hidden])")).to_have_text(["---------", offered])
+        choice.select_option(label=offered)
+    page.fill("[name=channels-0-members]", "ada@example.com")
+    save(page)
+    page.goto(f"/admin/deliveries/channel/{Channel.objects.get().pk}/change/")
+    expect(page.locator("[name=connection] option:not([value=''])")).to_have_text([offered])
 
 
 def members():
