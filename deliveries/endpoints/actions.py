@@ -40,7 +40,8 @@ def replay(actor: Actor, delivery: Delivery) -> str:
 
 def send_waiting(actor: Actor, endpoint: Endpoint) -> int:
     _check_and_audit(actor, "send_waiting", endpoint)
-    return transitions.retry_now(endpoint.channels.all())
+    # A shared connection's back-off protects other people's endpoints too.
+    return transitions.retry_now(endpoint.channels.all(), with_connections=actor.is_operator)
 
 
 def _check_and_audit(actor: Actor, action: str, subject: Delivery | Endpoint) -> None:

@@ -117,6 +117,8 @@ class EndpointAction(Action):
         elif action == "send-waiting":
             count = actions.send_waiting(self.actor, endpoint)
             held = " They go out when the endpoint is resumed." if endpoint.paused else ""
+            if slow_downs(endpoint.channels.all()):
+                held += " A shared connection was asked to slow down, and only an operator can end that wait early."
             messages.success(request, f"Waiting deliveries brought forward: {count:,}.{held}")
         else:
             endpoint = configuration.set_paused(self.actor, endpoint, paused=action == "pause")

@@ -10,6 +10,8 @@ LONGEST_RETRY_AFTER = 3600
 BREATHER_SECONDS = 1
 # After this long, a delivery's slow-downs use its schedule, so that it ends some time.
 FREE_SLOW_DOWNS = timedelta(days=1)
+# A daily quota outlasts the default schedules of mail and SMS, so these are added to them.
+QUOTA_DELAYS = (3600,) * 22
 
 
 def next_wait(delays: Sequence[float], used: int, retry_after: float | None = None) -> timedelta | None:

@@ -89,6 +89,8 @@ class Outcome:
     advice: str = ""
     # Puts the recipient on the suppression list.
     suppresses: SuppressionCause | None = None
+    # The account's daily quota is used up, so the refusal ends by itself within a day.
+    is_over_quota: bool = False
 
     @property
     def is_an_attempt(self) -> bool:

@@ -194,7 +194,9 @@ def _decide(delivery: Delivery, outcome: Outcome, removal: str | None, now: date
             due_at = now + schedule.slow_down_wait(now - since, outcome.retry_after)
             return becomes(Status.PENDING, next_attempt_at=due_at)
     if outcome.verdict == Verdict.TRY_AGAIN:
-        wait = schedule.next_wait(delivery.delays, delivery.delays_used, outcome.retry_after)
+        waits_for_quota = outcome.is_over_quota and delivery.endpoint.retry_delays is None
+        delays = [*delivery.delays, *(schedule.QUOTA_DELAYS if waits_for_quota else ())]
+        wait = schedule.next_wait(delays, delivery.delays_used, outcome.retry_after)
         if wait is not None:
             return becomes(Status.PENDING, delays_used=delivery.delays_used + 1, next_attempt_at=now + wait)
     return becomes(Status.FAILED, failure_kind=_FAILURE_KINDS[outcome.verdict])

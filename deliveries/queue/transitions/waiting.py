@@ -103,13 +103,14 @@ def _cancel_batch(deliveries: QuerySet[Delivery], reason: str) -> bool:
     return len(found) == BATCH
 
 
-def retry_now(channels: QuerySet[Channel]) -> int:
+def retry_now(channels: QuerySet[Channel], *, with_connections: bool = True) -> int:
     """Make these channels' retries due now, and end their slow-downs and paces. Returns how many that moved."""
     now = timezone.now()
     count = _lift_paces(channels, now) + _bring_forward(channels, now)
     for lane in Lane.objects.filter(channel__in=channels, slowed_until__gt=now).order_by("pk"):
         Lane.objects.filter(pk=lane.pk).update(slowed_until=None)
-    Allowance.objects.filter(pk__in=channels.values("connection"), slowed_until__gt=now).update(slowed_until=None)
+    if with_connections:
+        Allowance.objects.filter(pk__in=channels.values("connection"), slowed_until__gt=now).update(slowed_until=None)
     Allowance.allow_login(channels.values("connection"))
     wake_drains()
     return count

@@ -42,15 +42,16 @@ _OFF = "password logins are switched off; have SMTP AUTH allowed for the mailbox
 _NO_RELAY = "it does not relay for Capture; give the connection a login, or have the server trust Capture's address"
 _CHECK_LOGIN = "check the connection's username and password"
 _NOT_OUR_SENDER = "use one that this account may send from"
+_OVER_QUOTA = _Rule(
+    r"^... 5\.4\.5 |submissionquotaexceeded|daily [a-z ]*(quota|limit)",
+    Blame.CHANNEL,
+    "the account's sending quota is used up; wait for it to renew, or have it raised",
+    Step.MAIL,
+)
 
 # The first rule that matches decides: these, and then the step's own.
 _AT_EVERY_STEP = [
-    _Rule(
-        r"^... 5\.4\.5 |submissionquotaexceeded|daily [a-z ]*(quota|limit)",
-        Blame.CHANNEL,
-        "the account's sending quota is used up; wait for it to renew, or have it raised",
-        Step.MAIL,
-    ),
+    _OVER_QUOTA,
     _Rule(r"^432 4\.7\.12 ", Blame.CHANNEL, "the account's password must be set anew", Step.LOGIN),
     _Rule(
         r"^(421|432) |^... 4\.(3\.[12]|4\.5|7\.28) |^4.*(sending rate|error: too (much mail|many \w+) from)",
@@ -75,7 +76,7 @@ _ABOUT_A_MAIL = [
         Step.SENDER,
     ),
     _Rule(r"^... 5\.2\.2 .*storedrv\.submission", Blame.CHANNEL, "the account's own mailbox is full; empty it"),
-    _Rule(r"^... 5\.2\.25\d ", Blame.CHANNEL, "the account is throttled after repeated errors; mend their cause"),
+    _Rule(r"^... 5\.2\.25\d ", Blame.CHANNEL, "the account is throttled after repeated errors; fix their cause"),
     _Rule(r"^... .\.1\.(1|10) ", Blame.MESSAGE, "no such mailbox"),
     _Rule(r"^... .\.1\.2 ", Blame.MESSAGE, "no such domain"),
     _Rule(r"^... .\.1\.3 ", Blame.MESSAGE, "the address is malformed"),
@@ -188,7 +189,7 @@ class SmtpRefusal(SendError):  # noqa: N818
         )
         is_dead = rule.blame == Blame.MESSAGE and says_no_mailbox(reply)
         suppresses = SuppressionCause.NO_MAILBOX if is_dead else None
-        self.outcome = replace(self.outcome, status_code=code, suppresses=suppresses)
+        self.outcome = replace(self.outcome, status_code=code, suppresses=suppresses, is_over_quota=rule is _OVER_QUOTA)
 
 
 def expect(reply: Reply, step: Step, first_digit: int = 2) -> Reply:

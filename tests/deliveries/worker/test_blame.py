@@ -8,6 +8,7 @@ from deliveries.models import Delivery, Lane
 from deliveries.queue.transitions import Report
 from deliveries.transports.outcomes import Blame, Cause, Outcome, Verdict, shortage
 from deliveries.worker.recording import record
+from tests.support import sms_provider
 from tests.support.receivers import Answer, in_turn
 from tests.support.working import claim, send, work
 
@@ -196,3 +197,36 @@ def test_capture_s_own_shortage_uses_no_attempt_and_fails_no_channel(api, receiv
     wait(2)
     work()
     assert (api.status(message), api.delivery(message)["attempt_count"]) == ("succeeded", 1)
+
+
+@pytest.mark.parametrize(
+    ("retry_delays", "hours", "status"), [(None, 24, "succeeded"), (None, 36, "failed"), ([60], 3, "failed")]
+)
+@pytest.mark.parametrize("kind", ["mail", "sms"])
+def test_the_default_schedule_outlasts_a_daily_quota(api, wire, later, kind, retry_delays, hours, status):
+    line = wire(kind, endpoint={"retry_delays": retry_delays})
+    if kind == "mail":
+        line.server.replies["DATA"] = "550 5.4.5 Daily user sending limit exceeded"
+    else:
+        line.server.answer = Answer(429, b'{"code": 63038}')
+    message = api.publish()
+    for _ in range(hours * 9 // 10):  # Each step is past an hour with its jitter.
+        work()
+        later(minutes=67)
+    if kind == "mail":
+        line.server.replies.clear()
+    else:
+        line.server.answer = sms_provider.twilio
+    work()
+    assert api.status(message) == status
+
+
+def test_only_an_operator_ends_a_shared_connection_s_back_off(api, api_as, wire):
+    line = wire("sms")
+    line.server.answer = in_turn(Answer(429, headers={"Retry-After": "600"}), 201)
+    line.send()
+    path = f"/api/endpoints/{line.endpoint['id']}/send-waiting"
+    for caller, requests in ((api_as("contributor", line.endpoint), 1), (api, 2)):
+        caller.post(path)
+        work()
+        assert len(line.server.received) == requests

@@ -8,6 +8,7 @@ from deliveries.transports.outbound import http
 from deliveries.transports.outcomes import Blame, Cause, Outcome, SuppressionCause, Verdict
 from deliveries.transports.posting import by_status, cause_of, describe_status
 
+_OVER_QUOTA = 63038
 _ANOTHER_SENDER = "choose one of the account's SMS senders"
 _OF_THE_CONNECTION = {
     10001: "the account is not active; see Twilio's console",
@@ -26,7 +27,7 @@ _OF_THE_CONNECTION = {
     30002: "the account is suspended; see Twilio's console",
     30032: "the toll-free sender is not verified; have Twilio verify it",
     30034: "the sender is not registered for A2P 10DLC; register it with Twilio",
-    63038: "the account's daily limit is used up; wait for it to renew, or have it raised",
+    _OVER_QUOTA: "the account's daily limit is used up; wait for it to renew, or have it raised",
 }
 _OF_NOBODY = {
     21611: "the sender's queue is full",
@@ -81,7 +82,8 @@ def refusal(reply: http.Reply, code: int | None) -> Outcome:
         return Outcome(Verdict.TRY_AGAIN, reason, Cause.LOGIN_REFUSED, reply.status, blame=Blame.CHANNEL)
     usual = by_status(reply.status)
     blame = _BLAMES.get(code, usual.blame)
-    return Outcome(usual.verdict, reason, cause_of(reply), reply.status, reply.retry_after, blame=blame)
+    outcome = Outcome(usual.verdict, reason, cause_of(reply), reply.status, reply.retry_after, blame=blame)
+    return replace(outcome, is_over_quota=code == _OVER_QUOTA)
 
 
 def undelivered(sid: str, code: int | None) -> ProviderReport:
