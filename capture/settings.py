@@ -157,6 +157,7 @@ SCHEDULED_TASKS = {
     "deliveries.worker.inboxes.fetch_reports": 1,
     "deliveries.worker.tokens.look_after_tokens": 60,
     "failures.alerts.publish_alerts": 1,
+    "messages_app.summaries.resolve_settled": 1,
     "failures.jobs.resume_all": 1,
     "failures.tallies.count_new_history": 1,
     "messages_app.sensitive.sweep": 1,

@@ -20,15 +20,17 @@ from capture.core.models import ApiKey, Project, User
 from capture.core.models.keys import EXPIRY_NOTICE
 from capture.core.origins import public_link
 from capture.core.tasks import TASK_SECONDS
-from deliveries.models import Channel, Delivery, Lane, Member, SourceKind, Status, Suppression, with_status
+from deliveries.models import Channel, Delivery, Inbox, Lane, Member, SourceKind, Status, Suppression, with_status
 from deliveries.models.event_types import RESERVED_PREFIX
-from failures.models import FailingEpisode, QuotaEpisode
+from failures.models import FailingEpisode, MailboxEpisode, QuotaEpisode
 from messages_app import publishing, quotas
 from messages_app.models import Message
 
 FAILING_AFTER = timedelta(minutes=5)
 # A failed attempt is written to its delivery a moment before its lane.
 RECORDING_TIME = timedelta(seconds=10)
+# Longer, since bounces wait in the mailbox and nothing is lost.
+MAILBOX_FAILING_AFTER = timedelta(minutes=15)
 NEAR_PERCENT = 80
 
 
@@ -52,6 +54,11 @@ def _due() -> Iterator[Callable[[], None]]:
         yield partial(_announce_recovery, episode)
     for lane in _newly_failing():
         yield partial(_announce_failing, lane.pk)
+    for mailbox in MailboxEpisode.objects.select_related("connection__inbox"):
+        if not _is_still_unread(mailbox):
+            yield partial(_announce_mailbox_recovery, mailbox)
+    for inbox in _newly_unreadable().select_related("connection"):
+        yield partial(_announce_mailbox_failing, inbox)
     for channel_id in _newly_suppressed().values_list("channel", flat=True).order_by().distinct():
         yield partial(_announce_suppressed, channel_id)
     announced = set(QuotaEpisode.objects.filter(month=quotas.this_month()).values_list("project", "limit"))
@@ -101,9 +108,15 @@ def _announce_recovery(episode: FailingEpisode) -> None:
     """Once none of the endpoint's channels is failing any more."""
     episodes, endpoint = _episodes_beside(episode.channel), episode.channel.endpoint
     if episodes.filter(pk=episode.pk, announced_at=episode.announced_at).delete()[0] and not episodes.exists():
-        state = "was deleted" if episode.channel.deleted_at else "takes deliveries again"
-        text = f"Its channel {episode.channel.name} {state}. Any that used all their attempts wait on the Failed page."
-        _publish_about(episode, "recovered", "has recovered", text, f"/failed?endpoints={endpoint.pk}&range=all")
+        name, is_deleted = episode.channel.name, bool(episode.channel.deleted_at)
+        if is_deleted:  # Still this event, since it is what closes the incident.
+            verb = f"no longer has its failing channel {name}"
+            text = "The channel was deleted, not repaired. The deliveries that were waiting for it were cancelled."
+        else:
+            verb = "has recovered"
+            text = f"Its channel {name} works again. Deliveries that ran out of attempts are on the Failed page."
+        path = f"/failed?endpoints={endpoint.pk}&range=all"
+        _publish_about(episode, "recovered", verb, text, path, channel_deleted=is_deleted)
 
 
 def _episodes_beside(channel: Channel) -> QuerySet[FailingEpisode]:
@@ -112,7 +125,7 @@ def _episodes_beside(channel: Channel) -> QuerySet[FailingEpisode]:
     return FailingEpisode.objects.filter(channel__endpoint=channel.endpoint_id)
 
 
-def _publish_about(episode: FailingEpisode, event: str, verb: str, text: str, path: str, **more: str) -> None:
+def _publish_about(episode: FailingEpisode, event: str, verb: str, text: str, path: str, **more: Any) -> None:
     endpoint = episode.channel.endpoint
     payload = {
         "title": f"{endpoint.name} {verb}",
@@ -127,6 +140,49 @@ def _publish_about(episode: FailingEpisode, event: str, verb: str, text: str, pa
     }
     # As a session, so that the recovery cannot overtake an alert that is being retried.
     publish_own(endpoint.environment_id, f"endpoint.{event}", payload, session_id=str(episode))
+
+
+def _newly_unreadable() -> QuerySet[Inbox]:
+    since = timezone.now() - MAILBOX_FAILING_AFTER
+    return Inbox.objects.filter(failing_since__lte=since, connection__deleted_at=None, connection__mailbox_episode=None)
+
+
+def _is_still_unread(episode: MailboxEpisode) -> bool:
+    connection = episode.connection
+    read_at = connection.inbox.read_at
+    return connection.has_inbox and not connection.deleted_at and not (read_at and read_at > episode.since)
+
+
+def _announce_mailbox_failing(inbox: Inbox) -> None:
+    episode, is_new = MailboxEpisode.objects.get_or_create(pk=inbox.pk, defaults={"since": inbox.failing_since})
+    if is_new:
+        text = f"{inbox.fault} Mail is still sent, but a mail that bounces is shown as succeeded until this is fixed."
+        _publish_about_mailbox(episode, "failing", "cannot read its bounces", text, cause=inbox.fault)
+
+
+def _announce_mailbox_recovery(episode: MailboxEpisode) -> None:
+    if not MailboxEpisode.objects.filter(pk=episode.pk, since=episode.since).delete()[0]:
+        return
+    if episode.connection.has_inbox and not episode.connection.deleted_at:
+        verb, text = "reads its bounces again", "Bounces that arrived in the meantime are read too."
+    else:
+        verb, text = "no longer has a mailbox for bounces", "The mailbox or the connection was removed."
+    _publish_about_mailbox(episode, "recovered", verb, text)
+
+
+def _publish_about_mailbox(episode: MailboxEpisode, event: str, verb: str, text: str, **more: str) -> None:
+    connection = episode.connection
+    payload = {
+        "title": f"The connection {connection} {verb}",
+        "text": text,
+        "link": public_link(reverse("admin:deliveries_connection_changelist")),
+        "project": connection.environment.project.slug,
+        "environment": connection.environment.name,
+        "connection": connection.pk,
+        "failing_since": episode.since,
+        **more,
+    }
+    publish_own(connection.environment_id, f"mailbox.{event}", payload, session_id=str(episode))
 
 
 def _newly_suppressed() -> Any:

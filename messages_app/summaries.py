@@ -3,6 +3,7 @@
 import time
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 import msgspec
 from django.db import transaction
@@ -15,10 +16,16 @@ from django_q.tasks import async_task
 from capture.core.db.connecting import yield_to_writers
 from capture.core.origins import public_link
 from capture.core.tasks import TASK_SECONDS, WATCH_SECONDS
-from deliveries.models import Addressee, Delivery, Member, Mention, Period, Ruling, SourceKind
+from deliveries.models import Addressee, Channel, Delivery, Member, Mention, OpenSummary, Period, Ruling, SourceKind
 from deliveries.models.event_types import SUMMARY
 from deliveries.queue import transitions
-from deliveries.queue.throttling.incidents import IS_OVER, forget_unsent, lone_firing
+from deliveries.queue.throttling.incidents import (
+    IS_OVER,
+    firing_incidents,
+    forget_unsent,
+    lone_firing,
+    settled_summaries,
+)
 from deliveries.queue.throttling.periods import DIGEST_MARK
 from deliveries.transports.notices import Notice, notice_of
 from deliveries.transports.outcomes import SendError
@@ -80,43 +87,70 @@ def _sum_up_for(seconds: float) -> bool:
 def _send_summary(period: Period) -> None:
     if not (count := Ruling.objects.held_in(period.pk).count()):
         return
-    channel, endpoint = period.channel, period.channel.endpoint
+    channel = period.channel
     recipient = _recipient_of(period) if period.recipient_digest else None
     if channel.deleted_at or (period.recipient_digest and not recipient):
         return
-    is_addressed = isinstance(recipient, Addressee)
     # Someone whom a message named has no login.
-    link = None if is_addressed else public_link(f"{reverse('deliveries')}?held={period.pk}")
+    link = None if isinstance(recipient, Addressee) else public_link(f"{reverse('deliveries')}?held={period.pk}")
     stand_in = _stand_in(period) if channel.transport.opens_incidents else None
+    several = firing_incidents(period.pk) if channel.transport.opens_incidents and not stand_in else set()
     # Locked, so that a resolve that comes meanwhile waits, and then finds that this summary has told of its firing.
     reopening = list(Ruling.objects.held_in(period.pk).filter(~Q(reopens="")).select_for_update().order_by("pk"))
+    payload = _payload(period, count, [ruling.subject for ruling in reopening], stand_in, link)
+    delivery = _new_delivery(channel, payload, recipient)
+    delivery.supersedes_digest = stand_in.supersedes_digest if stand_in else ""
+    transitions.enqueue_summary(delivery, period.pk)
+    told_of = {ruling.reopens for ruling in reopening} | ({stand_in.incident} if stand_in else several)
+    Mention.objects.bulk_create(Mention(incident=each, is_resolved=False, delivery=delivery) for each in told_of)
+    if several:
+        OpenSummary.objects.create(delivery=delivery)
+
+
+def resolve_settled() -> None:
+    """The scheduled task. It closes the incident that a summary opened, once all of its alerts have resolved."""
+    for summary in list(settled_summaries().select_related("delivery__channel__endpoint")):
+        channel = summary.delivery.channel
+        payload = {
+            "title": "All the alerts of a summary have resolved",
+            "count": 0,
+            "resolved": 0,
+            "endpoint": channel.endpoint_id,
+            "channel": channel.pk,
+            "incident": summary.delivery.message_id,
+        }
+        with transaction.atomic():
+            if OpenSummary.objects.filter(pk=summary.pk).delete()[0] and not channel.deleted_at:
+                transitions.enqueue_summary(_new_delivery(channel, payload), None)
+
+
+def _new_delivery(channel: Channel, payload: dict[str, Any], recipient: Member | Addressee | None = None) -> Delivery:
+    """Its message is stored, and it is ready to be queued."""
+    endpoint, is_addressed = channel.endpoint, isinstance(recipient, Addressee)
+    digest = recipient.digest if recipient else ""
     message = Message.objects.create(
         environment_id=endpoint.environment_id,
         event_type=SUMMARY,
-        payload=_payload(period, count, [ruling.subject for ruling in reopening], stand_in, link),
+        payload=msgspec.json.encode(payload).decode(),
         customer_id=endpoint.customer_id,
         publisher="Capture",
         source_kind=SourceKind.ALERTING,
         is_routed=True,
-        to_digest=period.recipient_digest if is_addressed else "",
+        to_digest=digest if is_addressed else "",
     )
     if isinstance(recipient, Addressee):
         recipient.pk, recipient.message = None, message
         recipient.save()
-    delivery = Delivery(
+    return Delivery(
         message=message,
         environment_id=endpoint.environment_id,
         endpoint=endpoint,
         channel=channel,
         recipient=recipient.masked if recipient else "",
         is_addressed=is_addressed,
-        recipient_digest=period.recipient_digest,
+        recipient_digest=digest,
         source_kind=message.source_kind,
-        supersedes_digest=stand_in.supersedes_digest if stand_in else "",
     )
-    transitions.enqueue_summary(delivery, period.pk)
-    told_of = {ruling.reopens for ruling in reopening} | ({stand_in.incident} if stand_in else set())
-    Mention.objects.bulk_create(Mention(incident=each, is_resolved=False, delivery=delivery) for each in told_of)
 
 
 def _recipient_of(period: Period) -> Member | Addressee | None:
@@ -132,7 +166,9 @@ def _stand_in(period: Period) -> StandIn | None:
     return None
 
 
-def _payload(period: Period, count: int, firing_again: list[str], stand_in: StandIn | None, link: str | None) -> str:
+def _payload(
+    period: Period, count: int, firing_again: list[str], stand_in: StandIn | None, link: str | None
+) -> dict[str, Any]:
     subjects = _commonest_subjects(period)
     lines = [f"Firing again: {subject}" for subject in firing_again[:LISTED_SUBJECTS]]
     if (more := len(firing_again) - LISTED_SUBJECTS) > 0:
@@ -158,7 +194,7 @@ def _payload(period: Period, count: int, firing_again: list[str], stand_in: Stan
     }
     if stand_in:
         payload |= {"incident": stand_in.notice.incident, "severity": stand_in.notice.severity}
-    return msgspec.json.encode(payload).decode()
+    return payload
 
 
 def _commonest_subjects(period: Period) -> list[Subject]:

@@ -1,5 +1,6 @@
 import uuid
 
+import django.db.models.deletion
 from django.db import migrations, models
 
 
@@ -119,5 +120,25 @@ class Migration(migrations.Migration):
                 fields=("key", "environment"),
                 name="endpoint_once_per_key",
             ),
+        ),
+        migrations.CreateModel(
+            name="OpenSummary",
+            fields=[
+                (
+                    "delivery",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        related_name="+",
+                        serialize=False,
+                        to="deliveries.delivery",
+                    ),
+                ),
+            ],
+        ),
+        migrations.AddField(
+            model_name="lane",
+            name="doubted_until",
+            field=models.DateTimeField(null=True),
         ),
     ]

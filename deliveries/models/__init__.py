@@ -20,7 +20,7 @@ from deliveries.models.endpoints import Endpoint, EndpointGroupRole, EndpointUse
 from deliveries.models.lanes import Allowance, Hopeless, Lane, Pace
 from deliveries.models.receipts import EarlyReceipt, Inbox, LateArrival, TakenReport
 from deliveries.models.suppressions import Suppression
-from deliveries.models.throttles import Mention, Period, Ruling
+from deliveries.models.throttles import Mention, OpenSummary, Period, Ruling
 from deliveries.models.tokens import KeptToken
 from deliveries.models.workers import Heartbeat
 
@@ -52,6 +52,7 @@ __all__ = [
     "LateArrival",
     "Member",
     "Mention",
+    "OpenSummary",
     "Pace",
     "Period",
     "Priority",

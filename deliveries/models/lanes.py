@@ -28,6 +28,8 @@ class Lane(models.Model):
     failing_since = models.DateTimeField(null=True)
     # The latest reason, while it is failing.
     cause = models.TextField(blank=True)
+    # After a report that the account's messages are accepted but not delivered. Until then, acceptance is no success.
+    doubted_until = models.DateTimeField(null=True)
     # Attempts that began before this went to another place, and say nothing of the present one.
     reset_at = models.DateTimeField(null=True)
     succeeded_attempts = models.BigIntegerField(default=0)
@@ -53,6 +55,7 @@ class Lane(models.Model):
             slowed_until=None,
             failing_since=now if cause else None,
             cause=cause,
+            doubted_until=None,
             reset_at=now,
             seconds_in_vain=0,
             hopeless="",

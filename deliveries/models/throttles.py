@@ -71,3 +71,12 @@ class Mention(models.Model):
 
     def __str__(self) -> str:
         return f"mention of {self.incident}"
+
+
+class OpenSummary(models.Model):
+    """A pager's summary of several alerts, until they have all resolved. Its delivery's mentions name them."""
+
+    delivery = models.OneToOneField(Delivery, models.CASCADE, primary_key=True, related_name="+")
+
+    def __str__(self) -> str:
+        return f"open summary {self.delivery_id}"

@@ -23,6 +23,8 @@ ONE_ROUND_OF_MEMBERS = timedelta(minutes=1)
 # For this long after a slow-down, concurrency grows only once in so many answers.
 CAUTION, CAUTIOUS_ANSWERS = timedelta(minutes=1), 16
 SHORTEST_LOGIN_GAP, LONGEST_LOGIN_GAP = timedelta(seconds=2), timedelta(minutes=5)
+# How long a provider has to report that an accepted message did not arrive. Some never report those that do.
+TIME_TO_REPORT = timedelta(minutes=10)
 _SECONDS_PER_DAY = 86_400
 _OVERLOADED = (HTTPStatus.BAD_GATEWAY, HTTPStatus.GATEWAY_TIMEOUT)
 
@@ -42,6 +44,8 @@ def learn_from(reports: Sequence[Report]) -> None:
         lane.failed_attempts += outcome.verdict != Verdict.DELIVERED
         if lane.reset_at and report.started_at < lane.reset_at:
             continue
+        if outcome.verdict == Verdict.DELIVERED and not _trusts_acceptance(lane, now):
+            continue
         if delivery.endpoint.made_by_customer:
             _note_prospects(lane, report, now)
         _note_health(lane, outcome, delivery.standing_refusal or outcome.reason, now)
@@ -55,6 +59,14 @@ def learn_from(reports: Sequence[Report]) -> None:
             slowed.slowed_until = max(slowed.slowed_until or until, until)
     pacing.save(list(lanes.values()))
     pacing.save(list(shared.values()))
+
+
+def _trusts_acceptance(lane: Lane, now: datetime) -> bool:
+    if lane.doubted_until and lane.last_failure_at and lane.doubted_until <= lane.last_failure_at:
+        lane.doubted_until = now + TIME_TO_REPORT  # This is the first acceptance since the last failure.
+    elif lane.doubted_until and lane.doubted_until <= now:
+        lane.doubted_until = None
+    return lane.doubted_until is None
 
 
 def _next_window(lane: Lane, allowance: Allowance | None, report: Report, now: datetime) -> int:

@@ -106,4 +106,20 @@ class Migration(migrations.Migration):
                 ],
             },
         ),
+        migrations.CreateModel(
+            name="MailboxEpisode",
+            fields=[
+                (
+                    "connection",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        related_name="mailbox_episode",
+                        serialize=False,
+                        to="deliveries.connection",
+                    ),
+                ),
+                ("since", models.DateTimeField()),
+            ],
+        ),
     ]

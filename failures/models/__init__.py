@@ -1,4 +1,4 @@
-from failures.models.alerts import FailingEpisode, QuotaEpisode
+from failures.models.alerts import FailingEpisode, MailboxEpisode, QuotaEpisode
 from failures.models.events import FailureEvent
 from failures.models.jobs import Backfill, Erasure, Job
 from failures.models.tallies import DurationTotal, Tally, TallyMark
@@ -10,6 +10,7 @@ __all__ = [
     "FailingEpisode",
     "FailureEvent",
     "Job",
+    "MailboxEpisode",
     "QuotaEpisode",
     "Tally",
     "TallyMark",

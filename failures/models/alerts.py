@@ -4,7 +4,7 @@ from django.db import models
 from django.utils import timezone
 
 from capture.core.models import Project
-from deliveries.models import Channel
+from deliveries.models import Channel, Connection
 
 
 class FailingEpisode(models.Model):
@@ -17,6 +17,16 @@ class FailingEpisode(models.Model):
 
     def __str__(self) -> str:
         return f"{self.channel.endpoint_id} since {self.since.isoformat()}"
+
+
+class MailboxEpisode(models.Model):
+    """Exists from the alert that a connection's mailbox for bounces cannot be read until it is read again."""
+
+    connection = models.OneToOneField(Connection, models.CASCADE, primary_key=True, related_name="mailbox_episode")
+    since = models.DateTimeField()
+
+    def __str__(self) -> str:
+        return f"mailbox of {self.connection_id} since {self.since.isoformat()}"
 
 
 class QuotaEpisode(models.Model):

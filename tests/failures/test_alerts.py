@@ -97,7 +97,8 @@ def test_an_endpoint_recovers_only_when_its_last_failing_channel_is_mended_or_de
     api.delete(f"/api/channels/{endpoint['channels'][1]['id']}")
     minutes_pass(2)
     assert events(pager) == [FAILING, FAILING, RECOVERED]
-    assert "was deleted" in pager.payloads[-1]["text"]
+    last = pager.payloads[-1]
+    assert (last["title"], last["channel_deleted"]) == ("Billing no longer has its failing channel Webhook", True)
 
 
 @pytest.mark.parametrize("throttle", [None, {"max": 1, "per_seconds": 600}, {"max": 0, "per_seconds": 60}])

@@ -4,9 +4,9 @@ import hashlib
 from collections.abc import Collection
 from datetime import timedelta
 
-from django.db.models import Exists, Max, OuterRef, Q, Subquery
+from django.db.models import Exists, Max, OuterRef, Q, QuerySet, Subquery
 
-from deliveries.models import Channel, Delivery, Mention, Ruling, Status
+from deliveries.models import Channel, Delivery, Mention, OpenSummary, Ruling, Status
 
 MENTIONS_KEPT = timedelta(days=400)
 
@@ -15,9 +15,11 @@ _NEVER_TRIED = Q(delivery__status=Status.CANCELLED, delivery__attempt_count=0)
 _UNHEARD = _NEVER_TRIED | Q(delivery__status__in=[Status.CANCELLED, Status.FAILED, Status.SKIPPED], is_resolved=True)
 
 _NEWEST_IS_A_RESOLVE = Mention.objects.filter(incident=OuterRef("incident")).order_by("-pk").values("is_resolved")[:1]
-_OF_THE_RULING = Mention.objects.filter(delivery=OuterRef("pk")).annotate(is_over=Subquery(_NEWEST_IS_A_RESOLVE))
+_OF_THE_DELIVERY = Mention.objects.filter(delivery=OuterRef("pk")).annotate(is_over=Subquery(_NEWEST_IS_A_RESOLVE))
 # Of a ruling: it is on an alert that is now resolved.
-IS_OVER = Exists(_OF_THE_RULING.filter(is_over=True))
+IS_OVER = Exists(_OF_THE_DELIVERY.filter(is_over=True))
+# Of a ruling. As a join, PostgreSQL would compare each of a storm's rulings with each of its mentions.
+_INCIDENT = Subquery(Mention.objects.filter(delivery=OuterRef("pk")).values("incident")[:1])
 
 
 def incident_of(channel_id: str, recipient_digest: str, alert_group: str) -> str:
@@ -38,11 +40,21 @@ def last_words(channel: Channel, incidents: Collection[str], resolving: Collecti
 def lone_firing(period_id: str) -> Mention | None:
     """The newest that the period held back, if all that is not over is about that one alert."""
     open_rulings = Ruling.objects.held_in(period_id).exclude(IS_OVER)
-    # As a join, PostgreSQL would compare each of a storm's rulings with each of its mentions.
-    incident = Subquery(Mention.objects.filter(delivery=OuterRef("pk")).values("incident")[:1])
-    if len(open_rulings.values_list(incident).distinct()[:2]) != 1:
+    if len(open_rulings.values_list(_INCIDENT).distinct()[:2]) != 1:
         return None
     return Mention.objects.filter(delivery=open_rulings.latest("pk").pk).first()
+
+
+def firing_incidents(period_id: str) -> set[str]:
+    """Those that the period held back and that are not over. Empty if it also held back anything that is no alert."""
+    found = Ruling.objects.held_in(period_id).exclude(IS_OVER).values_list(_INCIDENT, flat=True).distinct()
+    return set() if None in (incidents := set(found)) else incidents
+
+
+def settled_summaries() -> QuerySet[OpenSummary]:
+    """Those that have opened their incident, and whose alerts have all resolved since."""
+    still_firing = Exists(_OF_THE_DELIVERY.filter(is_over=False))
+    return OpenSummary.objects.filter(~still_firing, delivery__status=Status.SUCCEEDED)
 
 
 def forget_unsent(period_id: str) -> None:

@@ -24,6 +24,7 @@ def take_report(delivery: Delivery, report: ProviderReport) -> None:
         EarlyReceipt.objects.create(delivery=delivery, blame=report.blame.name, **said)
     elif report.arrived:
         _confirm(delivery.pk, report.provider_id, report.reason)
+        _mark_recovered(delivery)
     else:
         cause = Cause.RECIPIENT_REFUSED if report.blame == Blame.MESSAGE else Cause.CONNECTION
         is_news = fail_after_acceptance(
@@ -39,9 +40,17 @@ def _mark_failing(delivery: Delivery, reason: str) -> None:
     """Every send is accepted, so nothing else would show that none of them arrives."""
     now = timezone.now()
     lane = Lane.objects.filter(Q(reset_at=None) | Q(reset_at__lte=delivery.updated_at), pk=delivery.channel_id)
-    if lane.update(failing_since=Coalesce("failing_since", now), last_failure_at=now, cause=reason):
+    if lane.update(failing_since=Coalesce("failing_since", now), last_failure_at=now, cause=reason, doubted_until=now):
         shared = Allowance.objects.filter(pk=delivery.channel.connection_id)
         shared.update(refused_since=Coalesce("refused_since", now), refusal=reason)
+
+
+def _mark_recovered(delivery: Delivery) -> None:
+    """Undoes `_mark_failing`, unless the delivery was sent before the trouble began."""
+    lane = Lane.objects.filter(pk=delivery.channel_id, failing_since__lte=delivery.updated_at)
+    healthy = {"failing_since": None, "cause": "", "doubted_until": None, "last_success_at": timezone.now()}
+    if lane.exclude(doubted_until=None).update(**healthy):
+        Allowance.objects.filter(pk=delivery.channel.connection_id).update(refused_since=None, refusal="")
 
 
 def apply_early_receipts(deliveries: Sequence[Delivery]) -> None:

@@ -87,7 +87,7 @@ def is_last_of_its_topic(delivery: Delivery) -> bool:
 
 
 @transaction.atomic(savepoint=False)
-def enqueue_summary(delivery: Delivery, period_id: str) -> None:
+def enqueue_summary(delivery: Delivery, period_id: str | None) -> None:
     """Past the throttle, and ahead of a storm that the throttle has not got through yet."""
     enqueue([delivery])
     Ruling.objects.create(delivery_id=delivery.pk, period_id=period_id)

@@ -444,12 +444,27 @@ class TestAlerts:
         end_period()
         assert open_incidents(pager) == []
 
-    def test_a_pagers_summary_of_several_alerts_is_an_incident_of_its_own(self, wire, tell, end_period):
+    @pytest.mark.parametrize("has_other_news", [False, True])
+    def test_a_pagers_summary_of_several_alerts_is_one_incident_until_all_resolve(
+        self, api, wire, tell, end_period, has_other_news
+    ):
         pager = wire("pagerduty", throttle=throttle(0))
         tell("firing", "A")
         tell("firing", "B")
+        if has_other_news:
+            api.publish()
         end_period()
-        assert open_incidents(pager) == [Message.objects.get(publisher="Capture").pk]
+        own = [Message.objects.get(publisher="Capture").pk]
+        for group in "AB":
+            assert open_incidents(pager) == own
+            tell("resolved", group)
+            summaries.resolve_settled()
+            end_period()
+        assert open_incidents(pager) == (own if has_other_news else [])
+        sent = len(pager.server.received)
+        summaries.resolve_settled()
+        work()
+        assert len(pager.server.received) == sent
 
     def test_flapping_stays_throttled(self, wire, tell, end_period):
         hook = wire("webhook", throttle=throttle(1))

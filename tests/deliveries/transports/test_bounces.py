@@ -15,6 +15,7 @@ from deliveries.transports.outbound import imap, sockets
 from deliveries.worker import inboxes
 from deliveries.worker.recording import record
 from deliveries.worker.senders import attempt
+from failures.alerts import publish_alerts
 from messages_app.models import Message
 from tests.deliveries.conftest import ADDRESS
 from tests.failures.test_erasures import erase
@@ -208,6 +209,25 @@ def test_a_broken_mailbox_shows_until_it_is_mended(
     mended = fetch(minutes=0)
     assert (mended["reports_failing_because"], bool(mended["reports_read_at"])) == (None, True)
     assert "The mailbox for bounces can be read." in try_out(line)
+
+
+@pytest.mark.parametrize("is_removed", [False, True])
+def test_a_broken_mailbox_pages_someone_until_it_is_mended(api, wire, inbox, fetch, is_removed):
+    line = wire("mail", connection=inbox.settings | {"imap_port": free_port()})
+    pager, connection = wire("pagerduty", endpoint={"event_types": ["capture.*"]}), line.channel["connection"]
+
+    def events_after(minutes):
+        fetch(minutes)
+        publish_alerts()
+        work()
+        return [(event["event_action"], event["dedup_key"]) for event in pager.server.payloads]
+
+    assert events_after(1) == events_after(10) == []
+    assert events_after(10) == events_after(20) == [("trigger", connection)]
+    assert "cannot read its bounces" in pager.last_read()
+    removal = {"imap_host": "", "imap_username": "", "imap_password": ""}
+    api.patch(f"/api/connections/{connection}", removal if is_removed else inbox.settings)
+    assert events_after(1) == events_after(20) == [("trigger", connection), ("resolve", connection)]
 
 
 def test_a_mailbox_that_stays_broken_is_tried_less_often(wire, inbox, fetch):

@@ -12,7 +12,9 @@ from deliveries.transports.kinds import sms
 from deliveries.transports.outcomes import Blame, Cause, Verdict
 from deliveries.worker.recording import record
 from deliveries.worker.senders import attempt
+from failures.alerts import publish_alerts
 from failures.models import FailureEvent
+from messages_app.models import Message
 from tests.deliveries.conftest import NUMBER
 from tests.support import sms_provider
 from tests.support.receivers import Answer, free_port
@@ -185,10 +187,35 @@ def test_a_callback_says_whose_fault_it_is(api, line, code, cause, is_failing):
     paths = [line.path, f"/api/connections/{line.channel['connection']}"]
     assert [api.get(path)["failing_because"] for path in paths] == [failure.error if is_failing else None] * 2
 
-    line.server.answer = sms_provider.twilio
+
+def send_and_report(line, status, **fields):
+    line.server.received.clear()
     line.send()
-    call_back(line, "undelivered", ErrorCode=code)
-    assert [api.get(path)["failing_since"] for path in paths] == [None, None]
+    if status:
+        call_back(line, status, **fields)
+
+
+@pytest.mark.parametrize(("report", "failing"), [("delivered", [False] * 3), (None, [True, True, False])])
+def test_an_account_that_delivers_nothing_stays_failing_although_it_accepts(api, line, later, report, failing):
+    def failing_since():
+        return [
+            api.get(path)["failing_since"] for path in (line.path, f"/api/connections/{line.channel['connection']}")
+        ]
+
+    send_and_report(line, "undelivered", ErrorCode="30034")
+    began = failing_since()
+    for _ in range(3):
+        later(minutes=20)
+        send_and_report(line, None)
+        assert failing_since() == began
+        call_back(line, "undelivered", ErrorCode="30034")
+    publish_alerts()
+    assert Message.objects.get(publisher="Capture").event_type == "capture.endpoint.failing"
+
+    for is_failing in failing:
+        later(minutes=6)
+        send_and_report(line, report)
+        assert failing_since() == (began if is_failing else [None, None])
 
 
 @pytest.mark.parametrize("last_word", ["delivered", "undelivered"])
