@@ -1,6 +1,7 @@
 """The `capture` command, which is Django's command line with plain sentences for faults of the surroundings."""
 
 import argparse
+import atexit
 import gc
 import os
 import sys
@@ -22,6 +23,7 @@ def main() -> None:
     os.umask(0o077)
     # Start-up and hundreds of sends in flight make many objects that the usual 700 would have looked over repeatedly.
     gc.set_threshold(20_000)
+    atexit.register(gc.freeze)  # Collecting them all on the way out would be a fifth of a short command's time.
     command = sys.argv[1:2]
     if command in (["--version"], ["version"]):
         print(f"Capture {version('capture')}")
