@@ -29,6 +29,10 @@ def pytest_collection_modifyitems(items):
     """The slow files start first, so that no process is left alone with one at the end."""
     slowest = [
         "system/test_worker",
+        "system/test_outages",
+        "system/test_upgrade",
+        "system/test_commands",
+        "system/test_web_server",
         "system/test_faults",
         "system/",
         "browser/",

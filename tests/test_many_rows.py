@@ -14,7 +14,8 @@ from tests.support.outages import search
 from tests.support.screens import export, see
 from tests.support.working import fail_all_that_is_due
 
-ROWS, CHANNELS_EACH = 5000, 3
+# Twice SQLite's limit, and two of the largest batches that anything is read in.
+ROWS, CHANNELS_EACH = 2000, 3
 
 
 @pytest.fixture
@@ -45,21 +46,21 @@ def test_failures_and_their_messages(api, receiver, person):
         assert len(see(person, f"/{name}", limit=500, **query).rows) == 500
     for name in ("messages", "deliveries"):
         assert len(api.ids(f"/api/{name}", limit=500, status="failed")) == 500
-    assert see(person, f"/endpoints/{endpoint['id']}", limit=500).tiles["Failed"] == "5,000"
-    assert see(person, "/metrics").tiles["Failed"] == "5,000"
+    assert see(person, f"/endpoints/{endpoint['id']}", limit=500).tiles["Failed"] == "2,000"
+    assert see(person, "/metrics").tiles["Failed"] == "2,000"
     for model in MODELS:
         see(person, url(model))
     assert len(search(api, limit=500)["results"]) == 500
 
-    job = see(person, "/failed").follow("Resubmit all…").press("Resubmit 5,000", rate_per_second=1)
+    job = see(person, "/failed").follow("Resubmit all…").press("Resubmit 2,000", rate_per_second=1)
     run_queued_tasks()
-    assert (see(person, job.url).tiles, search(api)["total"]) == ({"Pending": "5,000"}, 0)
+    assert (see(person, job.url).tiles, search(api)["total"]) == ({"Pending": "2,000"}, 0)
     assert len(export(person, "/deliveries.csv", status="pending")) == ROWS
     see(person, job.url).press("Cancel the rest")
     run_queued_tasks()
-    see(person, "/failed").follow("Skip all…").press("Skip 5,000")
+    see(person, "/failed").follow("Skip all…").press("Skip 2,000")
     run_queued_tasks()
-    assert see(person, f"/endpoints/{endpoint['id']}").tiles["Skipped"] == "5,000"
+    assert see(person, f"/endpoints/{endpoint['id']}").tiles["Skipped"] == "2,000"
 
 
 def test_endpoints_that_all_fail(api, live, person):
@@ -82,9 +83,9 @@ def test_endpoints_that_all_fail(api, live, person):
     assert len(export(person, "/failed.csv")) == len(owners)
     for path in ("/endpoints?limit=500", "/deliveries", "/failed?view=endpoint&split=endpoint", "/metrics", "/admin/"):
         see(person, path)
-    job = see(person, "/failed").follow("Skip all…").press("Skip 6,000")
+    job = see(person, "/failed").follow("Skip all…").press("Skip 3,000")
     run_queued_tasks()
-    assert "6,000 of 6,000 skipped" in see(person, job.url).text
+    assert "3,000 of 3,000 skipped" in see(person, job.url).text
 
 
 @pytest.mark.parametrize("batches_that_work", [0, 1])

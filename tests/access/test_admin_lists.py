@@ -3,7 +3,7 @@
 from urllib.parse import quote
 
 import pytest
-from django.db import connection, transaction
+from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from capture.console.site import MENU
@@ -12,9 +12,8 @@ from tests.access.conftest import populate
 from tests.support.access import set_role
 from tests.support.admin import MODELS, Page, url
 from tests.support.api import Api
+from tests.support.junk import HUGE_NUMBER, HUGE_TEXT, JUNK, junk_that_breaks
 
-HUGE_NUMBER, HUGE_TEXT = "9" * 30, "<'\"%_\\{{ ☃\u2028" + "é " * 30_000
-JUNK = ["", "\0", HUGE_NUMBER, HUGE_TEXT]
 # The web server refuses a request line of more than 4,094 bytes.
 LONGEST_IN_A_URL = 1100
 
@@ -90,19 +89,8 @@ def test_autocomplete_refuses_what_is_no_field(admin):
 def test_junk_in_a_form_is_never_a_server_error(name, admin, ours, staff):
     staff("reader")
     staff("viewer")
-    admin.raise_request_exception = False
-    broken = []
-    for path in (url(name, "add"), url(name, "change", getattr(ours, name))):
-        page = Page(admin.get(path))
-        if "add" in path and admin.get(path, dict.fromkeys(page.names, HUGE_NUMBER + "x")).status_code != 200:
-            broken.append((path, "initial values"))
-        fields = sorted(field for field in page.names if not field.endswith("_FORMS"))
-        # All at once tries each field's own checks. One at a time also reaches the whole form's, and the database.
-        alone = [[field] for field in fields] if "change" in path else []
-        for chosen in (fields, *alone):
-            for junk in JUNK:
-                with transaction.atomic():
-                    if admin.post(path, page.values | dict.fromkeys(chosen, junk)).status_code >= 500:
-                        broken.append((path, chosen, junk[:9]))
-                    transaction.set_rollback(True)
-    assert broken == []
+    add, change = url(name, "add"), url(name, "change", getattr(ours, name))
+    initial_values = dict.fromkeys(Page(admin.get(add)).names, HUGE_NUMBER + "x")
+    assert admin.get(add, initial_values).status_code == 200
+    assert junk_that_breaks(admin, add, one_at_a_time=False) == []
+    assert junk_that_breaks(admin, change) == []

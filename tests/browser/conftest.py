@@ -10,7 +10,7 @@ from tests.support.needs import require
 PASSWORD = "correct horse battery staple"
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def chromium():
     require("chromium")
     expect.set_options(timeout=30_000)

@@ -27,6 +27,7 @@ _NEEDS = {
     "openssl": _package(shutil.which("openssl"), "OpenSSL", "openssl"),
     "postfix": _package(MASTER.exists(), "Postfix", 'postfix, and choose "No configuration"'),
     "postgresql": _package(programs_folder(), "PostgreSQL's server programs", "postgresql"),
+    "prlimit": _package(shutil.which("prlimit"), "Linux's prlimit", "util-linux"),
     "promtool": _package(shutil.which("promtool"), "promtool", "prometheus"),
     "root": (os.geteuid() == 0, "This test starts a mail server, which only root can. Run the tests as root."),
 }

@@ -17,10 +17,12 @@ def free_port():
 
 def wait_until(check, seconds=30):
     """Return the first true result. The limit only ends a test that would otherwise hang."""
-    give_up_at = time.monotonic() + seconds
+    started = time.monotonic()
     while not (result := check()):
-        assert time.monotonic() < give_up_at, f"still not true after {seconds} s"
-        time.sleep(0.05)
+        waited = time.monotonic() - started
+        assert waited < seconds, f"still not true after {seconds} s"
+        # Less and less often, since most checks are requests, which take the processor from what is awaited.
+        time.sleep(min(0.01 + waited / 8, 1))
     return result
 
 

@@ -7,16 +7,17 @@ from contextlib import closing, suppress
 import psycopg
 import pytest
 import requests
+from django.db import connection
 
 from tests.support.receivers import wait_until
 from tests.support.relay import Relay
 from tests.system import spells
 
+needs_network = pytest.mark.skipif(connection.vendor != "postgresql", reason="SQLite has no network")
+
 
 @pytest.fixture
-def relay(capture, database_server):
-    if not database_server:
-        pytest.skip("SQLite has no network")
+def relay(capture):
     with closing(Relay(capture.variables["DATABASE_URL"])) as relay:
         capture.variables |= {"DATABASE_URL": relay.url, "CAPTURE_DRAINS": "1"}
         yield relay
@@ -29,6 +30,7 @@ def outcome_of(capture, message):
     return capture.get(path)["status"], capture.get(path)["attempt_count"]
 
 
+@needs_network
 def test_a_stall_while_recording_neither_fails_nor_repeats_what_was_delivered(capture, relay, receiver):
     capture.start("run")
     capture.endpoint((hook := receiver()).url)
@@ -38,6 +40,7 @@ def test_a_stall_while_recording_neither_fails_nor_repeats_what_was_delivered(ca
     assert (outcome_of(capture, message), hook.payloads) == (("succeeded", 1), [1])
 
 
+@needs_network
 def test_a_publisher_that_vanishes_before_its_commit_holds_up_only_its_session(capture, relay, receiver):
     capture.start("web")
     capture.endpoint((hook := receiver()).url)
@@ -55,6 +58,7 @@ def test_a_publisher_that_vanishes_before_its_commit_holds_up_only_its_session(c
     assert sorted(hook.payloads) == [1, 2, 3, 4, 5]
 
 
+@needs_network
 def test_connections_that_went_silent_are_replaced(capture, relay, receiver):
     release = threading.Event()
     capture.start("run")
@@ -104,9 +108,8 @@ def test_a_worker_waits_for_writes_as_it_starts_and_not_as_it_stops(capture, dat
         assert worker.wait(60) == 0
 
 
-def test_a_lock_on_the_heartbeats_holds_up_no_delivery(capture, database_server, receiver):
-    if not database_server:
-        pytest.skip("SQLite has one lock for everything")
+@pytest.mark.skipif(connection.vendor != "postgresql", reason="SQLite has one lock for everything")
+def test_a_lock_on_the_heartbeats_holds_up_no_delivery(capture, receiver):
     capture.start("web")
     capture.endpoint(receiver().url)
     with psycopg.connect(capture.variables["DATABASE_URL"]) as outsider:

@@ -4,11 +4,13 @@ import re
 import subprocess
 
 import psutil
+import pytest
 
 from tests.support.installation import CHECKOUT
 from tests.support.receivers import wait_until
 
 
+@pytest.mark.needs("curl")
 def test_the_first_webhook_is_verified(install):
     capture = install().with_tables()
     section = (CHECKOUT / "README.md").read_text().partition("## A first webhook")[2]

@@ -43,7 +43,7 @@ def test_a_running_period_moves_to_postgresql(tmp_path_factory, receiver):
         wait_until(lambda: len(old.deliveries("succeeded")) == 3)
         running.terminate()
         running.wait(60)
-        with closing(Installation(old.folder, server.new_database())) as new:
+        with closing(Installation(old.folder, server.new_database()).with_tables()) as new:
             new.key = old.key
             new.command("importsqlite")
             new.start("run")

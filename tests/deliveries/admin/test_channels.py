@@ -2,17 +2,16 @@ import re
 from operator import itemgetter
 
 import pytest
-from django.db import transaction
 
 from capture.core.models import AuditEntry, AuditSubject, Environment
 from deliveries.models import Channel, Connection, Delivery, Endpoint, Member
 from failures.models import FailureEvent
-from tests.access.test_admin_lists import JUNK
 from tests.deliveries.admin.test_endpoints import ENDPOINTS, endpoint_form
 from tests.deliveries.conftest import ADDRESS
 from tests.support import sms_provider
 from tests.support.admin import Page, act, save, url
 from tests.support.api import Api
+from tests.support.junk import junk_that_breaks
 from tests.support.receivers import free_port
 from tests.support.working import work
 
@@ -177,12 +176,7 @@ def test_an_sms_is_sent_again_only_after_a_warning(admin, wire, receiver, name, 
 def test_junk_in_a_channel_with_members_or_its_connection_is_never_a_server_error(admin, wire, kind):
     channel = wire(kind).channel
     for path in (url("channel", "change", channel["id"]), url("connection", "change", channel["connection"])):
-        page = Page(admin.get(path))
-        for field in sorted(page.names):
-            for junk in JUNK:
-                with transaction.atomic():
-                    assert admin.post(path, page.values | {field: junk}).status_code < 500, (path, field, junk[:9])
-                    transaction.set_rollback(True)
+        assert junk_that_breaks(admin, path) == [], path
 
 
 def test_a_number_that_gets_its_country_code_is_shown_first(developer, wire):
