@@ -43,21 +43,24 @@ class ChannelForm(KindForm):
         choices=Audience.choices,
         required=False,
         label="Delivers to",
-        help_text="Members get every message. For receipts and login codes, each message names its own recipients.",
+        help_text="Members are a fixed list. For receipts and login codes, let each message name its recipients.",
     )
     members = PasteField(required=False, help_text=_ADDRESSES)
     add_members = PasteField(required=False, help_text=_ADDRESSES)
-    remove_members = PasteField(required=False, help_text="Their addresses. What is waiting for them is cancelled.")
+    remove_members = PasteField(
+        required=False, help_text="Enter their addresses. Their waiting deliveries are cancelled."
+    )
     throttle = ThrottleField(
         required=False,
-        help_text="Each recipient gets one summary of the rest; with 0, only summaries. The last box is optional, and "
-        "takes an expression such as payload.host. Empty all three to send every message.",
+        help_text="Messages over the limit are held back, and each recipient gets one summary of them. With 0, they "
+        "get only summaries. The last box is optional: payload.host, for example, gives each host its own limit. "
+        "Empty all three boxes to send every message.",
     )
     message = forms.CharField(
         label="Preview with",
         required=False,
         widget=forms.TextInput(attrs={"class": "vTextField"}),
-        help_text="A message's id. When empty, the latest one that was routed to this endpoint.",
+        help_text="The id of the message that Preview uses. Leave it empty for this endpoint's latest.",
     )
 
     class Meta:

@@ -33,7 +33,8 @@ class EndpointForm(WriteForm):
         required=False,
         initial=["*"],
         widget=_WIDE,
-        help_text="Between commas: invoice.paid, invoice.* for all below it, or * for all.",
+        help_text="Separated by commas, such as invoice.paid or invoice.*. * matches everything except Capture's own "
+        "alerts. For those, add capture.*.",
     )
     retry_delays = DelaysField(
         required=False,

@@ -17,7 +17,9 @@ def clean_throttle(given: Mapping[str, Any] | None) -> dict[str, Any] | None:
         return None
     most, seconds, key = given.get("max"), given.get("per_seconds"), given.get("key")
     if most is None or seconds is None:
-        raise ValidationError("A throttle needs both its most messages (max) and its period (per_seconds).", "required")
+        raise ValidationError(
+            "A throttle needs both a number of messages (max) and a number of seconds (per_seconds).", "required"
+        )
     if not 0 <= most <= MOST:
         raise ValidationError(f"A throttle lets from 0 to {MOST:,} messages through.", "invalid")
     if not 1 <= seconds <= LONGEST_SECONDS:

@@ -16,7 +16,7 @@ _OAUTH = [
         "Token URL",
         clean_url,
         place=origin_of,
-        help_text="A token is fetched here by client credentials, and is sent with each request.",
+        help_text="Only if the receiver wants an OAuth token. Capture gets it here, with the client id and secret.",
     ),
     Setting("oauth2.client_id", "Client id", clean_secret, required_with=_TOKEN_URL),
     Setting("oauth2.client_secret", "Client secret", clean_secret, required_with=_TOKEN_URL, is_needed_after_move=True),

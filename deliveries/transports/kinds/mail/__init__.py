@@ -99,7 +99,7 @@ KIND = Kind(
     send,
     templates=["subject_template", "template", "html_template"],
     options=[
-        Setting("from_name", "From name", _clean_name, help_text="In place of the name in the connection's address."),
+        Setting("from_name", "From name", _clean_name, help_text="Replaces the name in the connection's from address."),
         Setting("reply_to", "Reply to", clean_named_address, help_text="Such as Help <help@example.com>."),
         UNSUBSCRIBE,
     ],

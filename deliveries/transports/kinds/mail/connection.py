@@ -128,7 +128,7 @@ _OAUTH = [
         clean_secret,
         is_secret=True,
         is_needed_after_move=True,
-        help_text="Without one, Capture uses the client's own credentials.",
+        help_text="Google needs one. Without it, Capture logs in with the client id and secret alone.",
     ),
     Setting(
         "oauth_scope",
@@ -143,13 +143,19 @@ _IMAP = [
         "IMAP host",
         clean_host,
         place=str,
-        help_text="Of the from address's mailbox. Capture reads the bounces and complaints there, and changes nothing.",
+        help_text="The server of the from address's mailbox. Capture only reads bounces and complaints there.",
     ),
-    Setting("imap_port", "IMAP port", clean_port, int, place=int, help_text="If not 993 with TLS, or 143 without."),
+    Setting("imap_port", "IMAP port", clean_port, int, place=int, help_text="By default 993 with TLS, else 143."),
     Setting("imap_security", "IMAP security", choices=_IMAP_SECURITIES, default=imap.TLS, place=str),
     Setting("imap_folder", "Folder", clean_secret, default="INBOX"),
-    Setting("imap_username", "IMAP username", clean_secret, is_secret=True, help_text="If not the one for sending."),
-    _password("imap_password", "IMAP password", "If not the password or the OAuth login for sending."),
+    Setting(
+        "imap_username",
+        "IMAP username",
+        clean_secret,
+        is_secret=True,
+        help_text="Only needed if it differs from the username for sending.",
+    ),
+    _password("imap_password", "IMAP password", "Only needed if the login for sending does not open the mailbox."),
 ]
 CONNECTION = ConnectionKind(
     "smtp",
