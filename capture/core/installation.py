@@ -3,11 +3,12 @@
 import secrets
 
 from django.conf import settings
-from django.core.management import CommandError, call_command
+from django.core.management import CommandError
 from django.db import connection, transaction
 from django.db.migrations.executor import MigrationExecutor
+from django.db.migrations.recorder import MigrationRecorder
 
-from capture.core.db import encryption
+from capture.core.db import encryption, migrating
 from capture.core.envvars import stored_secret
 from capture.core.models import Keyring, Plan, Project, User
 
@@ -18,7 +19,9 @@ DEFAULT_PROJECT = "default"
 def set_up() -> str | None:
     """Create whatever is missing. The first run returns the operator's password, or "" if passwords are off."""
     if _needs_migrating():
-        call_command("migrate", interactive=False, verbosity=0)
+        if MigrationRecorder(connection).has_table():
+            print("Upgrading the database. A large one takes minutes.", flush=True)
+        migrating.migrate()
     return create_first_objects()
 
 

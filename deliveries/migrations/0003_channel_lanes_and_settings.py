@@ -1,3 +1,4 @@
+from collections import defaultdict
 from collections.abc import Iterator
 from datetime import timedelta
 from typing import Any
@@ -43,13 +44,26 @@ def keep_previous_secrets(apps: Any, schema_editor: Any) -> None:
 
 def split_lanes(apps: Any, schema_editor: Any) -> None:
     lane = apps.get_model("deliveries", "ChannelLane")
+    latest = _latest_attempts(apps)
     for old in apps.get_model("deliveries", "Lane").objects.iterator():
-        lane.objects.bulk_create(lane(**fields) for fields in _lanes_for(apps, old))
+        lane.objects.bulk_create(lane(**fields) for fields in _lanes_for(apps, old, latest[old.pk]))
         if old.paced_until:
             apps.get_model("deliveries", "Allowance").objects.create(pk=old.pk, paced_until=old.paced_until)
 
 
-def _lanes_for(apps: Any, old: Any) -> Iterator[dict[str, Any]]:
+def _latest_attempts(apps: Any) -> dict[str, list[Any]]:
+    """By endpoint, each channel with its last success and failure. One pass reads the attempts of them all."""
+    latest = defaultdict(list)
+    for endpoint, *channel in (
+        apps.get_model("deliveries", "Attempt")
+        .objects.values_list("delivery__endpoint", "delivery__channel")
+        .annotate(succeeded_at=Max("at", filter=Q(succeeded=True)), failed_at=Max("at", filter=Q(succeeded=False)))
+    ):
+        latest[endpoint].append(channel)
+    return latest
+
+
+def _lanes_for(apps: Any, old: Any, latest: list[Any]) -> Iterator[dict[str, Any]]:
     """Together they say of the endpoint what its own lane said. Its attempts tell which channel had which part."""
     own = apps.get_model("deliveries", "Channel").objects.filter(endpoint=old.pk)
     channels = own.order_by("pk").values_list("pk", "deleted_at", "connection__deleted_at", named=True)
@@ -59,11 +73,6 @@ def _lanes_for(apps: Any, old: Any) -> Iterator[dict[str, Any]]:
     first = active[0] if active else channels[0].pk
 
     attempts = apps.get_model("deliveries", "Attempt").objects
-    latest = (
-        attempts.filter(delivery__endpoint=old.pk)
-        .values_list("delivery__channel")
-        .annotate(succeeded_at=Max("at", filter=Q(succeeded=True)), failed_at=Max("at", filter=Q(succeeded=False)))
-    )
     successes = {pk: min(at, old.last_success_at) for pk, at, _ in latest if at and old.last_success_at}
     successes[max(successes, key=successes.__getitem__, default=first)] = old.last_success_at
     failures = {pk: at for pk, _, at in latest if at}

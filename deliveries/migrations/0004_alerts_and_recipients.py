@@ -6,6 +6,7 @@ from django.db import migrations, models
 
 import capture.core.db.encryption
 import capture.core.db.ids
+from capture.core.db.migrating import AddColumn
 
 
 class Migration(migrations.Migration):
@@ -183,12 +184,12 @@ class Migration(migrations.Migration):
             name="throttle",
             field=models.JSONField(blank=True, null=True),
         ),
-        migrations.AddField(
+        AddColumn(
             model_name="delivery",
             name="attachment_bytes",
             field=models.IntegerField(default=0),
         ),
-        migrations.AddField(
+        AddColumn(
             model_name="delivery",
             name="called_off",
             field=models.CharField(
@@ -201,7 +202,7 @@ class Migration(migrations.Migration):
                 max_length=10,
             ),
         ),
-        migrations.AddField(
+        AddColumn(
             model_name="delivery",
             name="is_addressed",
             field=models.BooleanField(default=False),
@@ -221,7 +222,7 @@ class Migration(migrations.Migration):
             name="slowed_since",
             field=models.DateTimeField(null=True),
         ),
-        migrations.AddField(
+        AddColumn(
             model_name="delivery",
             name="supersedes_digest",
             field=models.CharField(blank=True, max_length=32),

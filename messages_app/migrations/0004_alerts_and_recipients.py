@@ -3,6 +3,7 @@ from django.db import migrations, models
 
 import capture.core.db.encryption
 import capture.core.db.fields
+from capture.core.db.migrating import AddColumn
 
 
 class Migration(migrations.Migration):
@@ -28,7 +29,7 @@ class Migration(migrations.Migration):
                 ("text", capture.core.db.encryption.EncryptedField()),
             ],
         ),
-        migrations.AddField(
+        AddColumn(
             model_name="message",
             name="attachments_digest",
             field=models.CharField(blank=True, max_length=32),
@@ -43,12 +44,12 @@ class Migration(migrations.Migration):
             name="erased_at",
             field=models.DateTimeField(blank=True, null=True, verbose_name="payload erased"),
         ),
-        migrations.AddField(
+        AddColumn(
             model_name="message",
             name="payload_digest",
             field=models.CharField(blank=True, max_length=32),
         ),
-        migrations.AddField(
+        AddColumn(
             model_name="message",
             name="person_erased",
             field=models.BooleanField(default=False),
@@ -58,22 +59,28 @@ class Migration(migrations.Migration):
             name="send_at",
             field=models.DateTimeField(blank=True, null=True, verbose_name="scheduled for"),
         ),
-        migrations.AddField(
+        AddColumn(
             model_name="message",
             name="sensitive",
             field=models.BooleanField(default=False),
+            check=models.CheckConstraint(
+                condition=models.Q(
+                    ("payload", ""), models.Q(("person_erased", False), ("sensitive", False)), _connector="OR"
+                ),
+                name="withheld_payload_is_empty",
+            ),
         ),
-        migrations.AddField(
+        AddColumn(
             model_name="message",
             name="supersedes_key",
             field=capture.core.db.fields.NameField(blank=True),
         ),
-        migrations.AddField(
+        AddColumn(
             model_name="message",
             name="to_digest",
             field=models.CharField(blank=True, max_length=32),
         ),
-        migrations.AddField(
+        AddColumn(
             model_name="message",
             name="typed_to_digest",
             field=models.CharField(blank=True, max_length=32),
@@ -84,15 +91,6 @@ class Migration(migrations.Migration):
                 condition=models.Q(("supersedes_key", ""), _negated=True),
                 fields=["supersedes_key"],
                 name="message_by_supersedes_key",
-            ),
-        ),
-        migrations.AddConstraint(
-            model_name="message",
-            constraint=models.CheckConstraint(
-                condition=models.Q(
-                    ("payload", ""), models.Q(("person_erased", False), ("sensitive", False)), _connector="OR"
-                ),
-                name="withheld_payload_is_empty",
             ),
         ),
     ]

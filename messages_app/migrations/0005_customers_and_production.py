@@ -1,5 +1,7 @@
 from django.db import migrations, models
 
+from capture.core.db.migrating import AddColumn
+
 
 class Migration(migrations.Migration):
     dependencies = [
@@ -24,7 +26,7 @@ class Migration(migrations.Migration):
                 default=False, help_text="Customers see it, and their own endpoints can receive it."
             ),
         ),
-        migrations.AddField(
+        AddColumn(
             model_name="message",
             name="traceparent",
             field=models.CharField(blank=True, max_length=55),

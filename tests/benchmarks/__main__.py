@@ -2,7 +2,7 @@
 
 import argparse
 
-from tests.benchmarks import browsing, costs, databases, draining, peer, publishing
+from tests.benchmarks import browsing, costs, databases, draining, peer, publishing, upgrading
 from tests.benchmarks.rig import Rig
 
 PARTS = {
@@ -20,6 +20,7 @@ PARTS = {
     "large": draining.large_payloads,
     "wide": draining.wide_payloads,
     "attachment": draining.attachment_to_many,
+    "upgrade": upgrading.from_the_first_release,
     "soak": draining.soak,
 }
 

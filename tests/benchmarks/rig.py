@@ -14,7 +14,7 @@ import psutil
 import requests
 import trustme
 
-from tests.support.installation import CHECKOUT, Installation
+from tests.support.installation import CAPTURE, CHECKOUT, Installation
 from tests.support.postgresql import postgresql
 from tests.support.receivers import free_port, wait_until
 
@@ -62,11 +62,12 @@ class Rig(ExitStack):
         return int(count), float(at)
 
     @contextmanager
-    def install(self, *, sqlite=False):
+    def install(self, *, sqlite=False, program=CAPTURE):
         url = None if sqlite else self.database.new_database()
         variables = {"CAPTURE_CA_BUNDLE": str(self.folder / "ca.pem"), "PYTHONPATH": str(CHECKOUT)}
         variables["CAPTURE_ALLOWED_NETWORKS"] = "127.0.0.1/32,127.1.0.0/16"
         with closing(Installation(tempfile.mkdtemp(dir=self.folder), url, **variables)) as capture:
+            capture.program = program
             yield capture.set_up()
             for process in capture.started:
                 stop(capture, process)

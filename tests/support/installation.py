@@ -15,7 +15,7 @@ from tests.support.migrated import CHECKOUT
 from tests.support.receivers import free_port, wait_until
 
 CAPTURE = [sys.executable, str(CHECKOUT / "manage.py")]
-_NOT_SERVING = ("worker", "shell")
+_NOT_SERVING = ("worker", "shell", "setup")
 _SET_UP = "from django.core.management import call_command; call_command('setup'); call_command('createkey', 'admin')"
 
 

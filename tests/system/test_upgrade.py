@@ -1,8 +1,6 @@
 """What a release stored opens whole today. Each release is taken from git and run, so the data is its own."""
 
 import json
-import subprocess
-import sys
 from contextlib import ExitStack, closing
 from types import SimpleNamespace
 
@@ -12,13 +10,12 @@ from standardwebhooks import Webhook
 
 from deliveries.queue.transitions.removal import NO_CONNECTION
 from tests.support import sms_provider
-from tests.support.installation import CAPTURE, CHECKOUT
+from tests.support.installation import CAPTURE
 from tests.support.mailbox import Mailbox
-from tests.support.needs import go_without
 from tests.support.receivers import Receiver, wait_until
+from tests.support.releases import RELEASES, released_program
 from tests.system.conftest import installations
 
-RELEASES = {"format 1": "5d3536da10ef4ee0a708f26be06ceb3404585916"}
 PASSWORD, SOURCE_SECRETS = "correct horse battery staple", ["s0urce-secret", "r0tated-secret"]
 SMTP_LOGIN = {"security": "starttls", "username": "mailer", "password": "smtp pa55"}
 
@@ -146,17 +143,7 @@ def attempts_counted(capture):
 
 
 @pytest.fixture(scope="module", params=RELEASES)
-def released_program(request, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("release")
-    source = subprocess.run(f"git archive {RELEASES[request.param]}", shell=True, cwd=CHECKOUT, capture_output=True)
-    if source.returncode:
-        go_without(f"This test needs git, and a clone with the whole history. {source.stderr.decode()}")
-    subprocess.run(["tar", "-x"], input=source.stdout, cwd=folder, check=True)
-    return [sys.executable, str(folder / "manage.py")]
-
-
-@pytest.fixture(scope="module")
-def old(released_program, tmp_path_factory, database_server):
+def old(request, tmp_path_factory, database_server):
     """An installation that the release has used, and that today's code has then set up and started."""
     with ExitStack() as stack:
         capture = stack.enter_context(installations(tmp_path_factory, database_server))()
@@ -164,7 +151,7 @@ def old(released_program, tmp_path_factory, database_server):
         servers |= {"sound": Receiver(), "dead": Receiver(503), "alerts": Receiver(), "mailbox": Mailbox()}
         old = SimpleNamespace(capture=capture, **{k: stack.enter_context(closing(v)) for k, v in servers.items()})
 
-        capture.program = released_program
+        capture.program = released_program(RELEASES[request.param], tmp_path_factory.mktemp("release"))
         capture.set_up()
         shell(capture, ADD_READER)
         web, worker = capture.start("web"), capture.start("worker")
