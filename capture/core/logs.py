@@ -24,6 +24,7 @@ _PLACES = re.compile(
 )
 # django-q2 puts the exception's text between a failed task's name and its traceback.
 _FAILED_TASK = re.compile(r"\A(Failed '.*?' \(.*?\)) - .*", re.S)
+_DJANGOS_ADVICE = re.compile(r"You may need to add .* to ALLOWED_HOSTS\.")
 _BARE_VALUE = re.compile(r"[\w./<>:-]+")
 
 
@@ -48,7 +49,7 @@ class Handler(logging.StreamHandler[TextIO]):
         self._line = _as_json if log_format == "json" else _as_plain
 
     def format(self, record: logging.LogRecord) -> str:
-        text, _, traceback = record.getMessage().partition(TRACEBACK)
+        text, _, traceback = _text_of(record).partition(TRACEBACK)
         if record.name == "django-q":
             text = _FAILED_TASK.sub(r"\1", text)
         if record.exc_info:
@@ -67,6 +68,16 @@ class Handler(logging.StreamHandler[TextIO]):
     def _lock_stream(self, operation: int) -> None:
         with suppress(OSError):  # Some network file systems have no locks.
             fcntl.lockf(self.stream, operation)
+
+
+def _text_of(record: logging.LogRecord) -> str:
+    if record.name == "gunicorn.error" and isinstance(record.args, tuple) and record.args:
+        return str(record.msg) % tuple(
+            type(each).__name__ if isinstance(each, Exception) else each for each in record.args
+        )
+    if record.name == "django.security.DisallowedHost":
+        return _DJANGOS_ADVICE.sub("Capture answers only for the host of CAPTURE_PUBLIC_URL.", record.getMessage())
+    return record.getMessage()
 
 
 def _as_json(record: logging.LogRecord, text: str, fields: dict[str, Any], places: str) -> str:

@@ -1,6 +1,7 @@
 """The output of real processes."""
 
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -63,6 +64,17 @@ def test_every_line_is_an_object_and_debug_shows_no_secret(install, receiver):
     assert loggers >= {"stdout", "capture.requests", "deliveries.attempts", "gunicorn.error"}
     assert "capture changepassword admin" in text
     assert [word for word in (SECRET, capture.key, "Bearer", "SELECT", "the password") if word in text] == []
+
+
+def test_a_first_run_shows_the_password_on_a_terminal_and_keeps_it_out_of_the_log(install):
+    capture, (screen, terminal) = install(CAPTURE_LOG_FORMAT="json"), os.openpty()
+    with capture.log.open("w") as log, os.fdopen(screen) as shown:
+        command = capture.command_line("run", [])
+        capture.started.append(psutil.Popen(command, env=capture.variables, stdout=terminal, stderr=log))
+        os.close(terminal)
+        password = next(line for line in shown if "the password" in line).split()[-1]
+    assert entries(capture.log.read_text())
+    assert password not in capture.log.read_text()
 
 
 def serves(process):

@@ -1,3 +1,5 @@
+import os
+import sys
 import time
 from typing import Any
 
@@ -35,8 +37,9 @@ class Command(BaseCommand):
             stop = StopRequest()
             password = installation.set_up()
             self.stdout.write(f"Capture is at {public_link()} (Ctrl-C stops it)")
-            if password and settings.CAPTURE_LOG_FORMAT != "json":  # Such a log is collected, so it gets no secret.
-                self._welcome(password)
+            # A JSON log is collected, so it gets no secret. A person at the terminal still does.
+            if password and (settings.CAPTURE_LOG_FORMAT != "json" or os.isatty(1)):
+                print(self._welcome(password), file=sys.__stdout__, flush=True)
             elif password is not None:
                 self.stdout.write(installation.way_in())
             self.stdout.flush()
@@ -49,8 +52,8 @@ class Command(BaseCommand):
         if not stop:
             raise CommandError(f"The {ended} ended unexpectedly, so Capture has stopped.")
 
-    def _welcome(self, password: str) -> None:
+    def _welcome(self, password: str) -> str:
         operator = User.objects.get(username=installation.OPERATOR)
         live = Environment.objects.get(project__slug=installation.DEFAULT_PROJECT, name=Environment.Name.LIVE)
         key = people.save_key(CAPTURE, ApiKey(user=operator, environment=live), {"name": "First key"}).token
-        self.stdout.write(WELCOME.format(operator=operator, password=password, address=public_link(), key=key))
+        return WELCOME.format(operator=operator, password=password, address=public_link(), key=key)

@@ -176,3 +176,17 @@ def test_a_refused_form_is_logged_without_its_referrers_path(live, log):
     assert Client(enforce_csrf_checks=True).post("/login", secure=True, headers=headers).status_code == 403
     [line] = lines()
     assert "https://example.com does not match" in line["text"]
+
+
+def test_gunicorn_names_an_exception_without_its_text(log):
+    lines, error = log(), ValueError(SECRET)
+    entry = {"name": "gunicorn.error", "levelno": 40, "levelname": "ERROR", "msg": "Error handling connection: %s"}
+    logging.root.handle(logging.makeLogRecord(entry | {"args": (error,)}))
+    assert [each["text"] for each in lines()] == ["Error handling connection: ValueError"]
+
+
+def test_an_unknown_host_is_explained_by_captures_own_variable(log, client, db):
+    lines = log()
+    assert client.get("/login", headers={"Host": "other.example"}).status_code == 400
+    advice = "Invalid HTTP_HOST header: 'other.example'. Capture answers only for the host of CAPTURE_PUBLIC_URL."
+    assert [each["text"] for each in lines()] == [advice]
