@@ -216,3 +216,28 @@ def test_first_declarations_at_once_make_one_endpoint(operator, live):
     with ThreadPoolExecutor(4) as pool:
         assert sorted(pool.map(run, scripts)) == [200, 200, 200, 201]
     assert (Endpoint.objects.count(), Channel.objects.count()) == (1, 1)
+
+
+@each_sort
+def test_a_script_takes_over_what_was_made_without_a_key(api, relay, sort):
+    first, second = (f"/api/{sort}/{api.post(f'/api/{sort}', PLAIN[sort], expect=201)['id']}" for _ in range(2))
+    adopted = api.patch(first, {"key": " billing "})
+    assert put(api, PLAIN[sort], 200, sort) == adopted == api.patch(first, {"key": "billing"})
+    for slip in ("billing", "team/", ""):
+        assert error_of(api.patch(second, {"key": slip}, expect=400))["attr"] == "key"
+    api.patch(first, {"key": None})
+    assert api.patch(second, {"key": "billing"})["key"] == "billing"
+
+
+def test_a_script_does_not_bring_an_erased_member_back(api, relay):
+    def members_after(channel):
+        [saved] = put(api, with_channels(channel))["channels"]
+        return saved["id"], saved["members"]
+
+    put(api, with_channels(MAIL), 201)
+    api.post("/api/erasures", {"recipient": "ada@example.com"})
+    assert members_after(MAIL | {"name": "renamed"})[1] == ["b***@example.com"]
+    channel, members = members_after(MAIL)
+    assert members == ["b***@example.com"]
+    api.patch(f"/api/channels/{channel}", {"members": [*members, "ada@example.com"]})
+    assert len(members_after(MAIL)[1]) == 2

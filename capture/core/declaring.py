@@ -26,6 +26,14 @@ def clean_key(given: str) -> str:
     return key
 
 
+def free_key(given: str, obj: Any) -> str:
+    """For an object that is to get this key. The model's constraint settles a race."""
+    key, others = clean_key(given), type(obj)._default_manager.exclude(pk=obj.pk)
+    if holder := others.filter(environment=obj.environment_id, key=key, deleted_at=None).first():
+        raise ValidationError({"key": ValidationError(f"{holder.pk} already has this key.", "unique")})
+    return key
+
+
 @transaction.atomic
 def declare(
     actor: Actor,

@@ -4,7 +4,7 @@ from rest_framework import mixins, serializers
 from rest_framework.request import Request
 
 from capture.core.actors import Role, actor_of
-from capture.core.api.serializers import KeyField, OptionalNameField, StrictModelSerializer
+from capture.core.api.serializers import DeclarableSerializer, OptionalNameField
 from capture.core.api.views import ConfigurationViewSet
 from capture.core.exceptions import Denied
 from capture.core.models import Scope
@@ -16,10 +16,9 @@ FOR_DEVELOPERS = ("id", "key", "name", "kind")
 HEALTH = ("failing_since", "failing_because", "advice", "reports_read_at", "reports_failing_because")
 
 
-class ConnectionSerializer(StrictModelSerializer[Connection]):
+class ConnectionSerializer(DeclarableSerializer[Connection]):
     """An answer has only the settings of the connection's kind, and for a Developer none."""
 
-    key = KeyField()
     failing_since = serializers.DateTimeField(read_only=True, allow_null=True)
     failing_because = OptionalNameField(read_only=True)
     advice = OptionalNameField(read_only=True, help_text="What needs attention although it works.")
@@ -37,7 +36,7 @@ class ConnectionSerializer(StrictModelSerializer[Connection]):
 
     def to_internal_value(self, data: Any) -> Any:
         """What was read can be sent back."""
-        ignored = ("key", *HEALTH)
+        ignored = HEALTH if self.partial else ("key", *HEALTH)
         given = {name: data[name] for name in data if name not in ignored} if isinstance(data, dict) else data
         return super().to_internal_value(given)
 

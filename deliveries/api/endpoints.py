@@ -9,7 +9,12 @@ from rest_framework.response import Response
 from rest_framework.serializers import BaseSerializer
 
 from capture.core.actors import CUSTOMER, actor_of
-from capture.core.api.serializers import KeyField, NameField, SecondsField, StrictModelSerializer, StrictSerializer
+from capture.core.api.serializers import (
+    DeclarableSerializer,
+    NameField,
+    SecondsField,
+    StrictSerializer,
+)
 from capture.core.api.views import ConfigurationViewSet
 from capture.core.models import Scope
 from deliveries.api.channels import ChannelSerializer
@@ -25,8 +30,7 @@ class CustomerField(serializers.CharField):
         return value or None
 
 
-class EndpointSerializer(StrictModelSerializer[Endpoint]):
-    key = KeyField()
+class EndpointSerializer(DeclarableSerializer[Endpoint]):
     event_types = serializers.ListField(
         child=NameField(),
         required=False,

@@ -38,6 +38,7 @@ def declare_endpoint(actor: Actor, endpoint: Endpoint, declared: Changes) -> End
     for channel in present:  # First, to make room for the new ones.
         if channel not in matched:
             channels.delete_channel(actor, channel)
+    wanted = [{**each, "erased_members": endpoint.erased_members} for each in wanted]
     channels.save_channels(actor, zip(matched, wanted, strict=True))
     return endpoint
 

@@ -21,6 +21,9 @@ def remove_members(members: QuerySet[Member]) -> list[Channel]:
         lock_environment(environment_id)
     Endpoint.objects.filter(pk__in=[channel.endpoint_id for channel in channels]).mark_changed()
     for member in members:
+        if declared := Endpoint.objects.filter(channels=member.channel_id).exclude(key=None).first():
+            declared.erased_members = sorted({*declared.erased_members, member.digest})
+            declared.save(update_fields=["erased_members"])
         member.delete()
         if not Member.objects.filter(channel=member.channel_id, masked=member.masked).exists():
             _unname_in_audit_log(member.channel_id, member.masked)

@@ -31,6 +31,8 @@ def checked_members(edit: Edit[Channel], changes: Changes) -> Callable[[], None]
     if edit.errors.keys().isdisjoint([*MEMBER_CHANGES, "audience"]):
         _check_audience(edit, wanted)
 
+    if erased := changes.get("erased_members"):
+        wanted = [address for address in wanted if address in present or keyed_digest(address) not in erased]
     joined, left = _without(wanted, present), _without(present, wanted)
     if joined or left:
         edit.changes["members"] = {"old": _masks(channel, left) or None, "new": _masks(channel, joined)}

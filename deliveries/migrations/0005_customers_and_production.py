@@ -30,6 +30,11 @@ class Migration(migrations.Migration):
         ),
         migrations.AddField(
             model_name="endpoint",
+            name="erased_members",
+            field=models.JSONField(default=list, editable=False),
+        ),
+        migrations.AddField(
+            model_name="endpoint",
             name="added_by_customer",
             field=models.JSONField(default=list, editable=False),
         ),

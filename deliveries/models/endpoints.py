@@ -149,6 +149,8 @@ class Endpoint(Declarable, HasSecret):
     made_by_customer = models.BooleanField(default=False, editable=False)
     # If staff made it: the event types that it gets only by its customer's choice, and so only while they are offered.
     added_by_customer = models.JSONField(default=list, editable=False)
+    # If a script declares it: the digests of members who were erased, so that its next run does not bring them back.
+    erased_members = models.JSONField(default=list, editable=False)
     # Changes with it, its channels and their members, so that workers can cache them.
     revision = models.UUIDField(default=uuid.uuid4, editable=False)
     created_at = models.DateTimeField("created", default=timezone.now, editable=False)

@@ -6,7 +6,12 @@ from rest_framework.response import Response
 
 from capture.core.actors import Role
 from capture.core.api.declaring import ByKeyView
-from capture.core.api.serializers import KeyField, NameField, OptionalNameField, StrictModelSerializer, StrictSerializer
+from capture.core.api.serializers import (
+    DeclarableSerializer,
+    NameField,
+    OptionalNameField,
+    StrictSerializer,
+)
 from capture.core.api.views import ConfigurationViewSet, IsOperator
 from capture.core.models import Scope
 from capture.core.origins import public_link
@@ -15,8 +20,7 @@ from messages_app.models import Source
 from messages_app.sources import configuration
 
 
-class SourceSerializer(StrictModelSerializer[Source]):
-    key = KeyField()
+class SourceSerializer(DeclarableSerializer[Source]):
     kind = serializers.ChoiceField(
         SourceKind.choices, required=False, help_text="By default `alerting` for Alertmanager and Grafana, else `api`."
     )

@@ -7,6 +7,8 @@ from django.utils.text import Truncator
 from rest_framework import serializers
 from rest_framework.exceptions import ErrorDetail
 
+from capture.core.actors import actor_of
+from capture.core.declaring import free_key
 from capture.core.validators import validate_name
 
 M = TypeVar("M", bound=Model)
@@ -36,6 +38,22 @@ class StrictModelSerializer(StrictSerializer, serializers.ModelSerializer[M]):
     pass
 
 
+class DeclarableSerializer(StrictModelSerializer[M]):
+    """PATCH gives a key to what was made without one, so that a script can take it over."""
+
+    def get_fields(self) -> dict[str, Any]:
+        about = "What a script calls it in `by-key/{key}`, if anything. PATCH sets or removes it."
+        key = serializers.CharField(read_only=not self.partial, allow_null=True, help_text=about)
+        return super().get_fields() | {"key": key}
+
+    def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
+        if "key" in attrs and actor_of(self.context["request"]).customer:
+            raise serializers.ValidationError({"key": "Customers cannot set this."}, "staff_only")
+        if attrs.get("key"):
+            attrs["key"] = free_key(attrs["key"], self.instance)
+        return attrs
+
+
 class NameField(serializers.CharField):
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -53,11 +71,6 @@ class OptionalNameField(NameField):
 
     def to_representation(self, value: str) -> Any:
         return value or None
-
-
-class KeyField(serializers.CharField):
-    def __init__(self) -> None:
-        super().__init__(read_only=True, allow_null=True, help_text="The key that a script declared it with, if any.")
 
 
 class SecondsField(serializers.FloatField):
