@@ -78,7 +78,7 @@ class AnyAccept(DefaultContentNegotiation):
 
 
 class PrometheusView(KeyedView):
-    admits = {Scope.METRICS: {"get"}, Scope.READ: {"get"}}
+    admits = {Scope.METRICS: {"get"}}
     audit_action = "read_metrics"
     permission_classes = [IsOperator]
     content_negotiation_class = AnyAccept

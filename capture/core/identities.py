@@ -135,4 +135,5 @@ def move_identity(actor: Actor, newcomer: User, user: User) -> None:
     identity.save()
     audit.record(actor, "link_identity", user, newcomer, note=str(identity))
     people.save_user(actor, user, {"password": make_password(None)})
+    User.objects.filter(pk=user.pk).update(last_login=newcomer.last_login)  # Which keeps their keys working.
     people.save_user(actor, newcomer, {"is_active": False})

@@ -1,6 +1,9 @@
 """Writes to users and their keys."""
 
+from datetime import datetime
+
 from axes.utils import reset
+from django.conf import settings
 from django.contrib.auth.hashers import make_password
 from django.db import transaction
 from django.utils import timezone
@@ -59,14 +62,27 @@ def save_key(actor: Actor, key: ApiKey, changes: Changes) -> ApiKey:
     return edit.save()
 
 
+def uses_sign_on(user: User) -> bool:
+    return bool(settings.CAPTURE_OIDC_ISSUER) and Identity.objects.filter(user=user.pk).exists()
+
+
+def has_stayed_away(user: User, now: datetime) -> bool:
+    """Only a login tells Capture that the sign-on provider still knows someone."""
+    is_overdue = user.last_login and (now - user.last_login).days >= settings.CAPTURE_OIDC_KEY_DAYS
+    return bool(is_overdue) and uses_sign_on(user)
+
+
 def warning_about(key: ApiKey) -> str:
     actor = Actor(key.user, key)
-    if key.scope == Scope.METRICS and not actor.is_operator:
+    if key.scope in (Scope.METRICS, Scope.AUDIT) and not actor.is_operator:
         return f"{key.user} is not an operator, so this key can do nothing until they become one."
     if key.scope == Scope.PUBLISH and actor.role_on(key.environment) < Role.DEVELOPER:
         return f"{key.user} is not a Developer in {key.environment}, so this key cannot publish until they become one."
     if not actor.environments().exists():
         return f"{key.user} has no role in {key.environment}, so this key can do nothing until they get one."
+    if uses_sign_on(key.user):
+        days = settings.CAPTURE_OIDC_KEY_DAYS
+        return f"This key stops working if {key.user} does not log in for {days} days. Give programs a service account."
     return ""
 
 

@@ -16,6 +16,7 @@ from tests.support.working import work
 OPEN = {
     "publish": {"POST messages", "POST messages/batch", "POST messages/*/cancel"},
     "metrics": {"GET metrics"},
+    "audit": {"GET audit"},
     "read": {
         *(
             f"GET {name}{one}"
@@ -24,7 +25,7 @@ OPEN = {
         ),
         *("GET messages/*/payload", "GET messages/*/attachments/*", "GET channels/*", "GET jobs/*", "GET schema"),
         *("POST failed/search", "POST failed/histogram", "POST failed/error-groups"),
-        *("GET event-types", "GET event-types/*", "GET audit", "GET metrics"),
+        *("GET event-types", "GET event-types/*"),
         *(f"GET {name}/by-key/*" for name in ("endpoints", "connections", "sources")),
     },
 }
@@ -113,8 +114,8 @@ def test_a_refusal_is_audited_under_the_name_that_a_missing_role_has(ours, opera
 def test_a_scope_adds_nothing_to_the_users_roles(user_with, live):
     Api(user_with("viewer"), live, scope="publish").post("/api/messages", {"event_type": "a", "payload": 1}, 403)
     Api(user_with("developer"), live, scope="metrics").get("/api/metrics", 403)
-    for path in ("/api/sources", "/api/audit", "/api/metrics"):
-        Api(user_with("developer"), live, scope="read").get(path, 403)
+    Api(user_with("developer"), live, scope="audit").get("/api/audit", 403)
+    Api(user_with("developer"), live, scope="read").get("/api/sources", 403)
 
 
 def test_a_publish_key_learns_nothing_from_a_repeat_or_a_cancellation(api, operator, live, receiver):

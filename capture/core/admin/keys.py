@@ -21,6 +21,7 @@ SCOPES = {
     Scope.PUBLISH: "Publish: publishes and cancels messages, and reads nothing. For an application.",
     Scope.READ: "Read: reads, payloads included, but changes nothing and gets no secret.",
     Scope.METRICS: "Metrics: reads only /api/metrics, for the whole site. Its user must be an operator.",
+    Scope.AUDIT: "Audit: reads only /api/audit, for the whole site. Its user must be an operator.",
     Scope.FULL: "Full: all that its user may do.",
 }
 NEVER = "never"

@@ -38,7 +38,7 @@ class AuditFilter(django_filters.FilterSet):
 class AuditView(KeyedView, generics.ListAPIView[AuditEntry]):
     """The audit log of the whole site, for operators."""
 
-    admits = {Scope.READ: {"get"}}
+    admits = {Scope.AUDIT: {"get"}}
     audit_action = "read_audit"
     permission_classes = [IsOperator]
     queryset = AuditEntry.objects.prefetch_related("subjects")

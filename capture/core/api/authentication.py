@@ -8,7 +8,7 @@ from rest_framework.authentication import BaseAuthentication
 from rest_framework.exceptions import AuthenticationFailed
 from rest_framework.request import Request
 
-from capture.core import customers
+from capture.core import customers, people
 from capture.core.actors import act_as, authenticate
 from capture.core.db.connecting import run_as_health_check
 from capture.core.db.grouping import Grouping
@@ -19,7 +19,10 @@ from capture.core.origins import client_ip
 LAST_USE_PRECISION = timedelta(minutes=1)
 _COLUMNS = {
     ApiKey: {name: name for name in ("id", "name", "scope", "user_id", "environment_id", "last_used_at", "expires_at")},
-    User: {"id": "user__id", **{name: f"user__{name}" for name in ("is_superuser", "is_active", "username")}},
+    User: {
+        "id": "user__id",
+        **{name: f"user__{name}" for name in ("is_superuser", "is_active", "username", "last_login")},
+    },
     # With all that a publish needs of it, which saves that a query.
     Environment: {
         "id": "environment__id",
@@ -67,6 +70,9 @@ class KeyAuthentication(BaseAuthentication):
         if key.expires_at and key.expires_at <= now:
             ended = f"{key.expires_at:%Y-%m-%d at %H:%M}"
             raise AuthenticationFailed(f"This API key expired on {ended} UTC.", "key_expired")
+        if people.has_stayed_away(key.user, now):
+            cause = f"This API key works again once its user, {key.user}, logs in by single sign-on."
+            raise AuthenticationFailed(cause, "login_needed")
         if not key.last_used_at or key.last_used_at <= now - LAST_USE_PRECISION:
             ApiKey.objects.filter(pk=key.pk).update(last_used_at=now)
         authenticate(request, key.user, key)

@@ -96,7 +96,13 @@ class Migration(migrations.Migration):
             model_name="apikey",
             name="scope",
             field=models.CharField(
-                choices=[("publish", "Publish"), ("read", "Read"), ("metrics", "Metrics"), ("full", "Full")],
+                choices=[
+                    ("publish", "Publish"),
+                    ("read", "Read"),
+                    ("metrics", "Metrics"),
+                    ("audit", "Audit"),
+                    ("full", "Full"),
+                ],
                 default="full",
                 max_length=20,
             ),

@@ -16,6 +16,7 @@ class Scope(models.TextChoices):
     PUBLISH = "publish"
     READ = "read"
     METRICS = "metrics"
+    AUDIT = "audit"
     FULL = "full"
 
 

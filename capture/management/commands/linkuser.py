@@ -1,5 +1,6 @@
 from typing import Any
 
+from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.core.management import BaseCommand, CommandError, CommandParser
 
@@ -9,7 +10,7 @@ from capture.core.models import User
 
 
 class Command(BaseCommand):
-    help = "Has single sign-on lead to a user who existed before it, in place of the new user that it made."
+    help = "Lets someone log in to their existing user by single sign-on, in place of the new user that it made."
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("old", help="the user to keep, who loses their password")
@@ -24,4 +25,8 @@ class Command(BaseCommand):
             raise CommandError(f"There is no user {missing}.") from None
         except ValidationError as error:
             raise CommandError(" ".join(error.messages)) from None
+        if users[old].api_keys.filter(revoked_at=None).exists():
+            self.stderr.write(
+                f"The API keys of {old} stop after {settings.CAPTURE_OIDC_KEY_DAYS} days without a login."
+            )
         return f"{old} now logs in by single sign-on, and {new} is deactivated."

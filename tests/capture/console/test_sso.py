@@ -7,6 +7,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from datetime import timedelta
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
@@ -15,6 +16,7 @@ from django.contrib.auth import get_user
 from django.contrib.auth.models import Group
 from django.core.management import CommandError, call_command
 from django.test import Client
+from django.utils import timezone
 
 from capture.console import oidc
 from capture.core import envvars, identities, people
@@ -22,6 +24,7 @@ from capture.core.actors import CAPTURE
 from capture.core.models import AuditEntry, Identity, User
 from tests.support.access import set_role
 from tests.support.admin import Page, url
+from tests.support.api import Api, error_of
 from tests.support.installation import Installation
 from tests.support.openid_provider import CLIENT_ID, CLIENT_SECRET, PASSWORD, OpenIdProvider
 from tests.support.receivers import refusing_port
@@ -202,6 +205,17 @@ def test_single_sign_on_never_leads_to_a_service_account(sign_on):
     with pytest.raises(CommandError):  # It would be deactivated, and its keys would stop.
         call_command("linkuser", "ada-2", "ada")
     assert User.objects.get(pk=account.pk).is_active
+
+
+def test_a_persons_keys_work_only_while_they_go_on_logging_in(sign_on, operator, live):
+    person, with_password = Api(sign_on(), live), Api(operator, live)
+    User.objects.update(last_login=timezone.now() - timedelta(days=29, hours=23))
+    person.get("/api/endpoints")
+    User.objects.update(last_login=timezone.now() - timedelta(days=30))
+    assert error_of(person.get("/api/endpoints", 401))["code"] == "login_needed"
+    with_password.get("/api/endpoints")
+    sign_on()
+    person.get("/api/endpoints")
 
 
 def test_an_operator_links_a_user_from_before(sign_on):
