@@ -39,7 +39,7 @@ class EndpointForm(WriteForm):
     retry_delays = DelaysField(
         required=False,
         widget=_WIDE,
-        help_text="Seconds before each retry, between commas. Empty: the channel's kind decides. none: no retries.",
+        help_text="Seconds before each retry, such as 5, 60, 600. Leave empty for the default, or type none.",
     )
 
 
@@ -98,8 +98,12 @@ class EndpointAdmin(GrantsRoles, KeepsHistory[Endpoint], VisibleAdmin[Endpoint])
 
     def own_fields(self, request: HttpRequest, obj: Endpoint | None) -> dict[str, forms.Field]:
         fields = super().own_fields(request, obj)
-        when_empty = "Empty keeps it. The old one also signs for 24 hours." if obj else "Empty gives a random one."
-        help_text = f"For a receiver that has a Standard Webhooks secret already. {when_empty}"
+        when_empty = (
+            "Leave empty to keep it. A replaced secret works for 24 more hours."
+            if obj
+            else "Leave empty to generate one."
+        )
+        help_text = f"Only if the receiver already has a Standard Webhooks secret. {when_empty}"
         field = forms.CharField(label="Signing secret", required=False, widget=secret_input(), help_text=help_text)
         if self.has_change_permission(request, obj):
             fields["new_secret"] = replacing(obj.secret, field) if obj else field
@@ -216,7 +220,9 @@ class EndpointAdmin(GrantsRoles, KeepsHistory[Endpoint], VisibleAdmin[Endpoint])
 
     @admin.action(description="Rotate signing secret", permissions=["develop"])
     def rotate_secret(self, request: HttpRequest, queryset: QuerySet[Endpoint]) -> HttpResponse | None:
-        note = "This is the new secret. The previous one also signs for 24 hours, so give this to the receiver by then."
+        note = (
+            "This is the new secret. Give it to the receiver within 24 hours, when the previous secret stops working."
+        )
         return self._secret_page(request, queryset, configuration.rotate_secret, note)
 
     @admin.action(description="End old secrets now", permissions=["develop"])

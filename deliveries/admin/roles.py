@@ -63,7 +63,7 @@ class GrantsRoles(OperatorAdmin[Any]):
             name = f"add_{noun_of(column.related_model)}"
             other, role = changes.get(name), changes.get(f"{name}_role")
             if bool(other) != bool(role):
-                raise ValidationError({name: "Choose both who or what, and the role."})
+                raise ValidationError({name: "To add a role, fill in both fields."})
             if other and role:
                 holder, subject = (saved, other) if isinstance(other, subject_model) else (other, saved)
                 try:

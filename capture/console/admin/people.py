@@ -114,7 +114,7 @@ class UserAdmin(GrantsRoles, auth_admin.UserAdmin[User]):
 
     def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
         wording = {
-            "is_staff": ("Admin access", "May open the admin, and sees there only what the roles below allow."),
+            "is_staff": ("Admin access", "May open the admin. The roles below decide what they see there."),
             "is_superuser": ("Operator", "May do everything."),
             "is_service_account": ("Service account", "Cannot log in. It holds roles and API keys for a program."),
             "groups": ("Groups", "The user also has the roles of these groups."),
@@ -150,7 +150,7 @@ class UserAdmin(GrantsRoles, auth_admin.UserAdmin[User]):
 
     @admin.display(description="Provider's groups")
     def claimed_groups(self, user: User) -> str:
-        return ", ".join(user.identity.claimed_groups) or "It named none at the last login."
+        return ", ".join(user.identity.claimed_groups) or "The provider sent no groups at the last login."
 
     @admin.action(description="End lock-out", permissions=["change"])
     def unlock_user(self, request: HttpRequest, queryset: QuerySet[User]) -> None:

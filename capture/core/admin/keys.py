@@ -70,8 +70,8 @@ class ApiKeyAdmin(OperatorAdmin[ApiKey]):
 
     def formfield_for_foreignkey(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
         kwargs["help_text"] = {
-            "user": "The key has at most this user's roles. Choose a service account, so that it outlives its maker.",
-            "environment": "The key acts only here, but an operator's also reads the whole site's audit log.",
+            "user": "The key can do no more than this user. Choose a service account, since people leave.",
+            "environment": "The key acts only here. An operator's Full key also reads all audit entries and metrics.",
         }[db_field.name]
         return super().formfield_for_foreignkey(db_field, request, **kwargs)
 

@@ -10,7 +10,7 @@ from django.db import connection
 
 
 class Command(BaseCommand):
-    help = "Copies the SQLite database to a new file, as it is at one moment, while Capture goes on running."
+    help = "Backs up the SQLite database to a new file. It is safe to run while Capture is running."
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("file", type=Path)
@@ -28,7 +28,7 @@ class Command(BaseCommand):
             _copy(database, file)
         except (OSError, sqlite3.Error) as error:
             raise CommandError(f"Cannot back up to {file} ({getattr(error, 'strerror', error)}).") from None
-        return f"Saved {file}. Restoring it also takes the encryption key, which is not in it."
+        return f"Saved {file}. Back up the encryption key too: the file cannot be restored without it."
 
 
 def _copy(database: Path, file: Path) -> None:

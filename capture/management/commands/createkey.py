@@ -15,9 +15,9 @@ class Command(BaseCommand):
     help = "Prints a new API key, which acts as the user in one environment."
 
     def add_arguments(self, parser: CommandParser) -> None:
-        parser.add_argument("user")
-        parser.add_argument("--project", default=installation.DEFAULT_PROJECT)
-        parser.add_argument("--environment", default="live", choices=Environment.Name.values)
+        parser.add_argument("user", help="a username, best that of a service account")
+        parser.add_argument("--project", default=installation.DEFAULT_PROJECT, help="the slug (default: %(default)s)")
+        parser.add_argument("--environment", default="live", choices=Environment.Name.values, help="default: live")
         parser.add_argument("--name", help="the publisher that its messages show (default: the user's name)")
         parser.add_argument(
             "--scope", default="full", choices=Scope.values, help="an application needs only publish (default: full)"

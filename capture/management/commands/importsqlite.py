@@ -27,7 +27,7 @@ class Command(BaseCommand):
 
     def handle(self, *, file: Path, **options: Any) -> str:
         if connection.vendor != "postgresql":
-            raise CommandError("Set DATABASE_URL to the PostgreSQL database that is to take the rows.")
+            raise CommandError("Set DATABASE_URL to the PostgreSQL database that you want to move to.")
         if Keyring._meta.db_table in connection.introspection.table_names() and Keyring.objects.exists():
             raise CommandError("The PostgreSQL database already holds an installation; use an empty one.")
         try:

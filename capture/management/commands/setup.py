@@ -6,7 +6,7 @@ from capture.core import installation
 
 
 class Command(BaseCommand):
-    help = "Sets up what is missing: keys, database tables, the default project and the first operator."
+    help = "Creates or upgrades the database. The first run also makes the keys, a project and the first operator."
 
     def handle(self, **options: Any) -> None:
         if password := installation.set_up():
