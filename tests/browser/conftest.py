@@ -10,9 +10,12 @@ from tests.support.needs import require
 PASSWORD = "correct horse battery staple"
 
 
+def pytest_runtest_setup():
+    require("chromium")
+
+
 @pytest.fixture(scope="package")
 def chromium():
-    require("chromium")
     expect.set_options(timeout=30_000)
     # Playwright keeps an event loop running in this thread, which Django would take for asynchronous code.
     with pytest.MonkeyPatch.context() as patch, sync_playwright() as playwright:
