@@ -5,10 +5,12 @@ earlier one out again, and a failure that has arrived since counts as repaired.
 """
 
 import math
+from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 from django.db.models import QuerySet
@@ -20,7 +22,7 @@ from failures.models import FailureEvent
 # Each bin of durations is this much wider than the one before, so a percentile is right to within 5%.
 BIN_GROWTH = 1.1
 ATTEMPT, DELIVERY = "a", "d"
-DELIVERED, FAILED, REPAIRED = "delivered", "failed", "repaired"
+ACCEPTED, DELIVERED, FAILED, REPAIRED = "accepted", "delivered", "failed", "repaired"
 
 # A row, a time, the name of a count, and what is added to it. A row starts with its id, endpoint and channel kind.
 Change = tuple[Any, datetime, str, int]
@@ -47,18 +49,15 @@ def bin_of(series: str, milliseconds: float) -> str:
     return f"{series}{round(math.log(max(milliseconds, 1), BIN_GROWTH))}"
 
 
-def percentile(counts: Counter[str], series: str, share: float) -> float | None:
+def percentiles(counts: Counter[str], series: str, *shares: float) -> list[float | None]:
     """In milliseconds."""
     bins = sorted((int(name[1:]), count) for name, count in counts.items() if name[0] == series and name[1].isdigit())
-    wanted = share * sum(count for _, count in bins)
-    for number, count in bins:
-        if (wanted := wanted - count) <= 0:
-            return float(BIN_GROWTH**number)
-    return None
+    below = list(accumulate(count for _, count in bins))
+    return [BIN_GROWTH ** bins[bisect_left(below, share * below[-1])][0] if bins else None for share in shares]
 
 
 def _of_deliveries(rows: Sequence[Any]) -> Iterator[Change]:
-    return ((row, row[3], "accepted", 1) for row in rows if row[4] != Screening.DROPPED)
+    return ((row, row[3], ACCEPTED, 1) for row in rows if row[4] != Screening.DROPPED)
 
 
 def durations_of(attempt: Any) -> Iterator[tuple[str, float]]:

@@ -10,6 +10,20 @@ class Migration(migrations.Migration):
     ]
 
     operations = [
+        migrations.AlterField(
+            model_name="tally",
+            name="grain",
+            field=models.CharField(
+                choices=[
+                    ("hour", "Hour"),
+                    ("day", "Day"),
+                    ("24h", "Last Day"),
+                    ("7d", "Last Week"),
+                    ("30d", "Last Month"),
+                ],
+                max_length=4,
+            ),
+        ),
         migrations.AddField(
             model_name="job",
             name="customer_environment",

@@ -5,11 +5,15 @@ from deliveries.models import Endpoint
 
 
 class Tally(models.Model):
-    """What one endpoint's channels of one kind did in an hour or a day, so that Metrics need not read the history."""
+    """What one endpoint's channels of one kind did in a stretch of time, so that Metrics need not read the history."""
 
     class Grain(models.TextChoices):
         HOUR = "hour"
         DAY = "day"
+        # The sums of the hours or days since `start`, one for each range of the Metrics page.
+        LAST_DAY = "24h"
+        LAST_WEEK = "7d"
+        LAST_MONTH = "30d"
 
     grain = models.CharField(max_length=4, choices=Grain)
     start = models.DateTimeField()

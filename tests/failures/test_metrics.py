@@ -13,7 +13,7 @@ from deliveries.queue import transitions
 from deliveries.transports.kind import ProviderReport
 from failures import tallies
 from failures.models import Tally
-from failures.tally_sources import ATTEMPT, bin_of, percentile
+from failures.tally_sources import ATTEMPT, bin_of, percentiles
 from tests.support import sms_provider
 from tests.support.follow_ups import run_queued_tasks
 from tests.support.receivers import Answer
@@ -88,7 +88,7 @@ def test_figures_are_the_same_before_while_and_after_they_are_tallied(clock, out
         assert "still being counted" in browser.get("/metrics").text
         count_on_schedule(clock)
         assert "still being counted" not in browser.get("/metrics").text
-    assert Tally.objects.count() == 2
+    assert Tally.objects.count() == len(Tally.Grain)
     outage.fail(3, status=204)
     for _ in range(3):
         assert figures(browser) == figures(browser, range="30d") == (8, 6, 2, 0.75)
@@ -104,7 +104,22 @@ def test_each_range_holds_its_own_history_and_old_tallies_go(clock, outage, bill
     count_on_schedule(clock)
     browser = logged_in(outage.api.user)
     assert [figures(browser, range=name)[0] for name in ("24h", "7d", "30d")] == [1, 2, 3]
-    assert Counter(Tally.objects.values_list("grain", flat=True)) == {"hour": 1, "day": 3}
+    assert Counter(Tally.objects.values_list("grain", flat=True)) == {"hour": 1, "day": 3, "24h": 1, "7d": 1, "30d": 1}
+
+
+@pytest.mark.parametrize(("name", "step"), [("24h", timedelta(hours=23)), ("30d", timedelta(days=29))])
+def test_a_range_moves_on_whether_or_not_its_sums_are_made_again(clock, outage, billing, logged_in, name, step):
+    def failures_by_bar():
+        bars = logged_in(outage.api.user).get("/metrics", {"range": name}).context["chart"].bars
+        counts = [bar.column.counts["failed"] for bar in bars]
+        return counts[0], sum(counts[1:-1]), counts[-1]
+
+    for count, wanted in ((1, (0, 0, 1)), (2, (1, 0, 2)), (3, (2, 0, 3))):
+        outage.fail(count)
+        assert failures_by_bar() == wanted
+        count_on_schedule(clock)
+        assert failures_by_bar() == wanted
+        clock.shift(step)
 
 
 def test_durations_are_shown_by_endpoint_and_kind(clock, api, outage, billing, receiver, browser):
@@ -145,4 +160,4 @@ def test_someone_with_no_role_sees_no_figures(outage, billing, user_with, logged
 def test_a_median_is_right_to_within_five_per_cent(durations):
     counts = Counter(bin_of(ATTEMPT, each) for each in durations) + Counter(accepted=5)
     exact = sorted(durations)[(len(durations) - 1) // 2]
-    assert percentile(counts, ATTEMPT, 0.5) == pytest.approx(exact, rel=0.05)
+    assert percentiles(counts, ATTEMPT, 0.5) == pytest.approx([exact], rel=0.05)
