@@ -2,7 +2,8 @@ import pytest
 from django.contrib.auth.models import Group
 from django.db import IntegrityError
 
-from capture.core.actors import Actor
+from capture.core import audit, audit_search
+from capture.core.actors import CAPTURE, Actor
 from capture.core.models import ApiKey, AuditEntry
 from deliveries.endpoints import roles
 from deliveries.models import Endpoint
@@ -42,6 +43,26 @@ def test_the_admin_finds_rows_by_user_address_id_result_and_time(admin, api_as, 
     assert found(q=ours.endpoint) == found(q="ours endpoint") == ["admin"] * 2  # The endpoint, and its channel.
     later(days=2)
     assert (found(time="last_24_hours"), found(time="last_7_days")) == ([], found())
+
+
+@pytest.mark.parametrize("few", [0, 1, 1000])
+def test_a_search_finds_every_row_however_many_match(api, receiver, monkeypatch, few):
+    monkeypatch.setattr(audit_search, "FEW", few)
+    for name in ("Old warehouse", "Other warehouse"):
+        path = f"/api/endpoints/{api.endpoint(receiver().url, name=name)['id']}"
+        api.patch(path, {"name": "Depot"})
+        api.patch(path, {"timeout_seconds": 7})
+    of_endpoints = api.ids("/api/audit")[:8]
+    audit.record(CAPTURE, "export", note="100% of the WAREHOUSES")
+    audit.record(Actor(ip="2001:db8::1"), "export")
+    by_address, noted = api.ids("/api/audit")[:2]
+
+    assert api.ids("/api/audit", q="arehous") == [noted, *of_endpoints]
+    assert api.ids("/api/audit", q="old ware") == of_endpoints[4:]
+    assert api.ids("/api/audit", q="EXPORT") == [by_address, noted]
+    assert api.ids("/api/audit", q="2001:DB8:0::1") == [by_address]
+    assert api.ids("/api/audit", q="%") == [noted]
+    assert api.ids("/api/audit", q="nothing") == []
 
 
 def test_a_row_cannot_be_changed_and_outlives_its_user(admin, api_as):

@@ -7,11 +7,11 @@ from django.http import HttpRequest
 from django.utils import timezone
 from django.utils.html import format_html_join
 
-from capture.core import audit
+from capture.core import audit, audit_search
 from capture.core.admin.base import HistoryAdmin
 from capture.core.admin.filters import ConditionFilter
 from capture.core.db.ids import first_id
-from capture.core.models import AuditEntry, AuditSubject
+from capture.core.models import AuditEntry
 
 
 class ResultFilter(ConditionFilter):
@@ -48,15 +48,10 @@ class AuditAdmin(HistoryAdmin[AuditEntry]):
     list_filter = [ResultFilter, TimeFilter, ActionFilter]
     fields = ["at", "user", "customer_id", "key", "ip", "action", "result", "detail", "about", "changed"]
     search_fields = ["detail"]
-    search_help_text = "A user, a customer, a key, an action, an IP address, or an object's name or id."
+    search_help_text = audit_search.SEARCH_HELP
 
     def search(self, request: HttpRequest, queryset: QuerySet[AuditEntry], text: str) -> QuerySet[AuditEntry]:
-        """An endpoint is found under any name that it has had."""
-        named = AuditSubject.objects.filter(Q(name__icontains=text) | Q(object_id=text))
-        renamed = AuditSubject.objects.filter(object_id__in=named.filter(kind="endpoint").values("object_id"))
-        about = Q(pk__in=named.values("entry")) | Q(pk__in=renamed.values("entry"))
-        by = Q(user__iexact=text) | Q(customer_id=text) | Q(ip__iexact=text) | Q(key__icontains=text)
-        return queryset.filter(about | by | Q(action__iexact=text) | Q(detail__icontains=text))
+        return audit_search.search(queryset, text)
 
     @admin.display
     def about(self, entry: AuditEntry) -> str:

@@ -1,8 +1,11 @@
 import django_filters
+from django.db.models import QuerySet
 from rest_framework import generics, serializers
 
+from capture.core import audit_search
 from capture.core.api.serializers import OptionalNameField
 from capture.core.api.views import IsOperator, KeyedView
+from capture.core.filters import TextFilter
 from capture.core.models import AuditEntry, AuditSubject, Scope
 
 
@@ -26,6 +29,7 @@ class AuditEntrySerializer(serializers.ModelSerializer[AuditEntry]):
 
 
 class AuditFilter(django_filters.FilterSet):
+    q = TextFilter(method="search", help_text=audit_search.SEARCH_HELP)
     subject = django_filters.CharFilter(
         "subjects__object_id", help_text="The id of an endpoint, a channel or the like."
     )
@@ -33,6 +37,9 @@ class AuditFilter(django_filters.FilterSet):
     class Meta:
         model = AuditEntry
         fields = ["action", "user", "customer_id", "denied"]
+
+    def search(self, entries: QuerySet[AuditEntry], _: str, text: str) -> QuerySet[AuditEntry]:
+        return audit_search.search(entries, text)
 
 
 class AuditView(KeyedView, generics.ListAPIView[AuditEntry]):

@@ -1,10 +1,44 @@
+import logging
+from typing import Any
+
 import django.core.validators
 import django.db.models.deletion
+import django.db.models.functions.text
 from django.conf import settings
-from django.db import migrations, models
+from django.db import NotSupportedError, OperationalError, ProgrammingError, migrations, models, transaction
 
 import capture.core.db.fields
 import capture.core.models.portals
+
+# For the search of the audit log, which matches parts of these columns in any case.
+TRIGRAM_INDEXES = {
+    "audit_key_trigrams": ("capture_auditentry", "key"),
+    "audit_detail_trigrams": ("capture_auditentry", "detail"),
+    "audit_name_trigrams": ("capture_auditsubject", "name"),
+}
+
+
+def add_trigram_indexes(apps: Any, schema_editor: Any) -> None:
+    """A database's owner may install pg_trgm. Where it cannot be had, the search is slower and finds the same."""
+    if schema_editor.connection.vendor != "postgresql":
+        return
+    try:
+        with transaction.atomic():
+            schema_editor.execute("CREATE EXTENSION IF NOT EXISTS pg_trgm")
+            for name, (table, column) in TRIGRAM_INDEXES.items():
+                # Each search reads the whole list of pending entries, so that is kept short.
+                schema_editor.execute(
+                    f'CREATE INDEX {name} ON {table} USING gin (upper("{column}") gin_trgm_ops)'
+                    " WITH (gin_pending_list_limit = 256)"
+                )
+    except (NotSupportedError, OperationalError, ProgrammingError) as error:
+        cause = str(error).partition("\n")[0]
+        logging.getLogger(__name__).warning("Searches of the audit log get no index, for lack of pg_trgm (%s).", cause)
+
+
+def remove_trigram_indexes(apps: Any, schema_editor: Any) -> None:
+    for name in TRIGRAM_INDEXES:
+        schema_editor.execute(f"DROP INDEX IF EXISTS {name}")
 
 
 class Migration(migrations.Migration):
@@ -183,4 +217,17 @@ class Migration(migrations.Migration):
             model_name="portallink",
             index=models.Index(fields=["customer_id", "environment"], name="portal_link_by_customer"),
         ),
+        migrations.AddIndex(
+            model_name="auditentry",
+            index=models.Index(django.db.models.functions.text.Upper("user"), name="audit_by_upper_user"),
+        ),
+        migrations.AddIndex(
+            model_name="auditentry",
+            index=models.Index(fields=["ip"], name="audit_by_ip"),
+        ),
+        migrations.AddIndex(
+            model_name="auditentry",
+            index=models.Index(condition=models.Q(("denied", True)), fields=["id"], name="audit_denied"),
+        ),
+        migrations.RunPython(add_trigram_indexes, remove_trigram_indexes),
     ]

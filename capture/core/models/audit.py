@@ -1,6 +1,7 @@
 from typing import Any, NoReturn
 
 from django.db import models
+from django.db.models.functions import Upper
 from django.utils import timezone
 
 from capture.core.db.ids import IdField
@@ -27,6 +28,9 @@ class AuditEntry(models.Model):
             models.Index(fields=["user", "id"], name="audit_by_user"),
             models.Index(fields=["action", "id"], name="audit_by_action"),
             models.Index(fields=["customer_id", "id"], condition=~models.Q(customer_id=""), name="audit_by_customer"),
+            models.Index(Upper("user"), name="audit_by_upper_user"),
+            models.Index(fields=["ip"], name="audit_by_ip"),
+            models.Index(fields=["id"], condition=models.Q(denied=True), name="audit_denied"),
         ]
 
     def __str__(self) -> str:
