@@ -161,6 +161,7 @@ SCHEDULED_TASKS = {
     "messages_app.summaries.resolve_settled": 1,
     "failures.jobs.resume_all": 1,
     "failures.tallies.count_new_history": 1,
+    "messages_app.cancellations.sort_new": 1,
     "messages_app.sensitive.sweep": 1,
 }
 if _database is _SQLITE:

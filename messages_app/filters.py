@@ -50,7 +50,7 @@ class MessageFilter(ListFilter):
         return search(messages, text, actor_of(self.request))
 
     def by_status(self, messages: QuerySet[Message], _: str, status: str) -> QuerySet[Message]:
-        return having_status(messages, status, Delivery.objects.visible_to(actor_of(self.request)))
+        return having_status(messages, status, actor_of(self.request))
 
     def by_customer(self, messages: QuerySet[Message], _: str, customer_id: str) -> QuerySet[Message]:
         return messages.filter(of_customer(customer_id) if "@" in customer_id else one_of("customer_id", [customer_id]))

@@ -9,6 +9,7 @@ from django.db.models import Case, Count, Exists, Min, OuterRef, Q, QuerySet, Wh
 
 from capture.core.actors import Actor
 from deliveries.models import UNFINISHED, Delivery, Status, with_status
+from deliveries.models.deliveries import MAYBE_UNSENT
 from messages_app.models import Message, MessageStatus
 
 # A message takes the first status whose condition one of its deliveries meets.
@@ -51,19 +52,25 @@ def success_rate(deliveries: QuerySet[Delivery]) -> float | None:
     return counts["succeeded"] / counts["decided"] if counts["decided"] else None
 
 
-def having_status(messages: QuerySet[Message], status: str, deliveries: QuerySet[Delivery]) -> QuerySet[Message]:
+def having_status(messages: QuerySet[Message], status: str, actor: Actor) -> QuerySet[Message]:
     if status == MessageStatus.NO_ENDPOINT:
         return messages.filter(is_routed=False)
-    wanted = MessageStatus(status)
+    wanted, deliveries = MessageStatus(status), Delivery.objects.visible_to(actor)
     own = deliveries.filter(message=OuterRef("pk"))
     if wanted == MessageStatus.SUCCEEDED:
         messages = messages.filter(Exists(own.filter(RULES[wanted])))
     else:
         # The other statuses are rare, so the search starts from their deliveries.
-        ids = deliveries.filter(RULES[wanted]).values("message")
+        leads = _of_cancelled_messages(actor) if wanted == MessageStatus.CANCELLED else RULES[wanted]
+        ids = deliveries.filter(leads).values("message")
         if wanted not in (MessageStatus.RETRYING, MessageStatus.PENDING):
             # Given them newest first, PostgreSQL stops at a page's end. Django orders a subquery only if it is sliced.
             ids = ids.distinct().order_by("-message")[: sys.maxsize]
         messages = messages.filter(pk__in=ids)
     earlier = [RULES[other] for other in _ORDER[: _ORDER.index(wanted)]]
     return messages.exclude(Exists(own.filter(reduce(or_, earlier)))) if earlier else messages
+
+
+def _of_cancelled_messages(actor: Actor) -> Q:
+    """Selects at least one delivery of each. Whoever reads only some endpoints may not see the one that succeeded."""
+    return RULES[MessageStatus.CANCELLED] if actor.grants.endpoints else MAYBE_UNSENT

@@ -84,6 +84,30 @@ class Migration(migrations.Migration):
             name="seconds_in_vain",
             field=models.FloatField(db_default=0, default=0),
         ),
+        migrations.AddField(
+            model_name="delivery",
+            name="sibling_succeeded",
+            field=models.BooleanField(editable=False, null=True),
+        ),
+        migrations.AddIndex(
+            model_name="delivery",
+            index=models.Index(
+                condition=models.Q(
+                    ("status", "cancelled"),
+                    models.Q(("sibling_succeeded", None), ("sibling_succeeded", False), _connector="OR"),
+                ),
+                fields=["message"],
+                name="delivery_maybe_unsent",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="delivery",
+            index=models.Index(
+                condition=models.Q(("sibling_succeeded", None), ("status", "cancelled")),
+                fields=["id"],
+                name="delivery_unsorted",
+            ),
+        ),
         migrations.AddIndex(
             model_name="delivery",
             index=models.Index(

@@ -34,6 +34,10 @@ UNFINISHED = (*WAITING, Status.IN_FLIGHT)
 # The deliveries that a newer message may yet have to deal with. Queries repeat it, since it is an index's condition.
 SUPERSEDABLE = ~Q(supersedes_digest="") & (Q(called_off="") | Q(completed_at=None))
 
+# The cancelled deliveries whose message may have been sent nowhere, and those of them that nobody has looked at yet.
+MAYBE_UNSENT = Q(status="cancelled") & (Q(sibling_succeeded=None) | Q(sibling_succeeded=False))
+UNSORTED = Q(status="cancelled", sibling_succeeded=None)
+
 
 def with_status(*statuses: str) -> Q:
     return one_of("status", statuses, unindexed=Status.SUCCEEDED)
@@ -164,6 +168,8 @@ class Delivery(models.Model):
     retried_at = models.DateTimeField(null=True)
     is_replay = models.BooleanField(default=False)
     was_replayed = models.BooleanField(default=False)
+    # Set a while after it is cancelled: whether another delivery of its message had succeeded by then.
+    sibling_succeeded = models.BooleanField(null=True, editable=False)
 
     # What the server or provider knows this delivery as, and what it has said of it since.
     provider_id = models.TextField(blank=True)
@@ -219,6 +225,8 @@ class Delivery(models.Model):
             models.Index(
                 fields=["message"], condition=Q(status__in=["skipped", "cancelled"]), name="delivery_given_up"
             ),
+            models.Index(fields=["message"], condition=MAYBE_UNSENT, name="delivery_maybe_unsent"),
+            models.Index(fields=["id"], condition=UNSORTED, name="delivery_unsorted"),
             models.Index(fields=["environment", "id"], name="delivery_by_environment"),
             models.Index(fields=["endpoint", "id"], name="delivery_by_endpoint"),
             models.Index(

@@ -31,7 +31,7 @@ class StatusFilter(admin.SimpleListFilter):
     def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
         if (status := self.value()) not in MessageStatus.values:
             return queryset
-        return having_status(queryset, str(status), Delivery.objects.visible_to(actor_of(request)))
+        return having_status(queryset, str(status), actor_of(request))
 
 
 class MessageList(CursorChangeList):

@@ -1,10 +1,14 @@
 import pytest
 
+from capture.core.actors import CAPTURE
 from capture.core.models import AuditEntry
-from deliveries.models import CalledOff, Delivery
+from deliveries.endpoints.roles import set_role
+from deliveries.models import CalledOff, Delivery, Endpoint
 from deliveries.queue import transitions
 from deliveries.queue.transitions import rows
+from deliveries.transports.outcomes import Outcome, Verdict
 from failures.models import FailureEvent
+from messages_app import cancellations
 from tests.support.api import refusal_of
 from tests.support.receivers import in_turn
 from tests.support.screens import see, submit
@@ -88,3 +92,43 @@ def test_the_admin_cancels_those_that_are_selected(api, receiver, logged_in, ope
     page = submit(logged_in(operator), "/admin/messages_app/message/", action="cancel", _selected_action=ids)
     assert "Cancelled 2 messages." in page.text
     assert [api.status(message) for message in messages] == ["cancelled", "cancelled", "pending"]
+
+
+def test_the_filter_finds_the_same_messages_before_and_after_their_deliveries_are_sorted(
+    api, receiver, cancel, later, monkeypatch
+):
+    monkeypatch.setattr(cancellations, "BATCH", 2)
+    picky = api.endpoint({"kind": "webhook", "url": receiver().url, "filter": "false"})
+    api.endpoint(receiver().url)
+    bounced, arrived = api.publish_many([1, 2])
+    work()
+    waiting, unsent = api.publish_many([3, 4])
+    cancel(unsent)
+
+    def check(*wanted):
+        for _ in range(2):
+            assert api.ids("/api/messages", status="cancelled") == [each["id"] for each in wanted]
+            cancellations.sort_new()
+
+    check(unsent)
+    marks = dict(Delivery.objects.filter(endpoint=picky["id"]).values_list("message", "sibling_succeeded"))
+    assert [marks[each["id"]] for each in (bounced, arrived, waiting, unsent)] == [True, True, None, False]
+    accepted = Delivery.objects.get(message=bounced["id"], status="succeeded")
+    transitions.fail_after_acceptance(accepted.pk, "", Outcome(Verdict.PERMANENT, "It bounced."))
+    later(hours=2)
+    check(unsent)
+    assert not Delivery.objects.filter(status="cancelled", sibling_succeeded=None).exists()
+    cancel(bounced)
+    cancel(waiting)
+    check(unsent, waiting, bounced)
+
+
+def test_a_reader_finds_a_message_as_cancelled_though_it_arrived_at_another_endpoint(api, api_as, receiver, cancel):
+    theirs = api.endpoint(receiver().url, paused=True)
+    api.endpoint(receiver().url)
+    message, reader = api.publish(), api_as()
+    set_role(CAPTURE, reader.user, Endpoint.objects.get(pk=theirs["id"]), "reader")
+    work()
+    cancel(message)
+    cancellations.sort_new()
+    assert [each.ids("/api/messages", status="cancelled") for each in (api, reader)] == [[], [message["id"]]]
