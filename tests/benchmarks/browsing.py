@@ -3,73 +3,32 @@
 import json
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 from statistics import median
 
+from tests.benchmarks import paths
 from tests.benchmarks.publishing import SINGLES
 from tests.benchmarks.rig import hammer, percentile, report, seed
 from tests.support.installation import CAPTURE
 
-DELIVERIES, FAILURES = 2_000_000, 40_000
-
-MESSAGE_STATUSES = ("succeeded", "retrying", "pending", "failed", "skipped", "no_endpoint", "cancelled")
-_LISTS = [
-    "messages",
-    "messages?cursor={message}",
-    *(f"messages?status={status}" for status in MESSAGE_STATUSES),
-    *(f"messages?q={text}" for text in ("rare-customer", "rare.event", "event-0-1000", "event.3", "{message}", "none")),
-    "messages?event_type=rare.event&range=30d",
-    "messages?customer_id=rare-customer",
-    "messages/{message}",
-    "deliveries",
-    "deliveries?cursor={delivery}",
-    *(f"deliveries?status={status}" for status in ("succeeded", "failed", "skipped")),
-    *(f"deliveries?q={text}" for text in ("r***@example.org", "a***@example.com", "event+9", "event", "none")),
-    "deliveries?recipient={address}",
-    *(
-        f"{name}?q={text}"
-        for name in ("messages", "deliveries")
-        for text in ("INV-1000", "eu", "{delivery}", "{address}")
-    ),
-    "deliveries?source_kind=reporter",
-    "deliveries?endpoint={endpoint}",
-    "deliveries?channel={channel}&range=7d",
-    "deliveries/{delivery}",
-    "endpoints",
-    "endpoints/{endpoint}",
-]
-_FAILED = ["", "?range=all&view=endpoint&split=endpoint", "?view=error", "?error=store+7", "?cursor={failure}"]
-_FAILED += ["/resubmit?range=all", "/skip?range=all"]
-_ADMIN = [
-    "",
-    *(f"deliveries/delivery/{query}" for query in ("", "?cursor={delivery}", "?status=failed", "?q={message}")),
-    *(f"messages_app/message/{query}" for query in ("", "?status=failed", "?q=rare-customer", "{message}/change/")),
-    *(f"failures/failureevent/{query}" for query in ("", "?state=skipped", "?q={delivery}")),
-    "deliveries/endpoint/",
-    "deliveries/endpoint/{endpoint}/change/",
-    "deliveries/delivery/{delivery}/change/",
-]
-_OPERATORS_ONLY = ["/api/audit", "/admin/capture/auditentry/", "/admin/capture/auditentry/?q=none", "/api/metrics"]
-_OPERATORS_ONLY += ["/api/sources", "/api/connections", "/admin/failures/job/", "/admin/messages_app/source/"]
-_OPERATORS_ONLY += [f"/admin/deliveries/{name}/" for name in ("channel", "connection")]
-_OPERATORS_ONLY += [f"/admin/capture/{name}/" for name in ("apikey", "user", "project", "plan")]
-_OPERATORS_ONLY += ["/admin/auth/group/", "/admin/messages_app/eventtype/", "/admin/capture/auditentry/?cursor={audit}"]
-_OPERATORS_ONLY += ["/admin/deliveries/channel/{channel}/change/", "/admin/failures/failureevent/{failure}/change/"]
-PATHS = [
-    *(f"{root}{path}" for path in _LISTS for root in ("/", "/api/")),
-    *(f"/failed{query}" for query in _FAILED),
-    *(f"/api/failed/{view}" for view in ("search", "histogram", "error-groups")),
-    *(f"/metrics?range={name}" for name in ("24h", "30d")),
-    *(f"/admin/{path}" for path in _ADMIN),
-    *_OPERATORS_ONLY,
-]
+DELIVERIES, FAILURES, AUDIT_ENTRIES, CUSTOMERS = 2_000_000, 40_000, 200_000, 50_000
+# Of the 29 days that the history has.
+DAYS_KEPT = 27
 
 
 def fill(rig, capture, fraction):
     seed(capture, "endpoints", 180, rig.http)
     seed(capture, "endpoints", 20, rig.smtp_port, "event mail")
+    seed(capture, "busy_customer")
     seed(capture, "history", DELIVERIES // fraction, FAILURES // fraction)
-    return json.loads(seed(capture, "audience", 50_000 // fraction))
+    with ThreadPoolExecutor() as pool:
+        counting = pool.submit(seed, capture, "scheduled_work")
+        seed(capture, "audit_log", AUDIT_ENTRIES // fraction)
+        seed(capture, "customers", CUSTOMERS // fraction, rig.http)
+        counting.result()
+    return json.loads(seed(capture, "audience"))
 
 
 def milliseconds(rig, capture, known, user, path):
@@ -79,8 +38,9 @@ def milliseconds(rig, capture, known, user, path):
         "json": {} if posts else None,
         "allow_redirects": False,
     }
+    url = capture.origin + path.format(portal=known.get(f"{user}_portal"), **known)
     started = time.monotonic()
-    response = rig.session.request("POST" if posts else "GET", capture.origin + path.format(**known), **options)
+    response = rig.session.request("POST" if posts else "GET", url, **options)
     assert response.status_code == 200, (user, path, response.status_code)
     return 1000 * (time.monotonic() - started)
 
@@ -88,38 +48,34 @@ def milliseconds(rig, capture, known, user, path):
 def long_history(rig):
     with ExitStack() as stack:
         full, tenth = (stack.enter_context(rig.install()) for _ in range(2))
-        known = {full: fill(rig, full, 1), tenth: fill(rig, tenth, 10)}
+        with ThreadPoolExecutor() as pool:
+            known = dict(zip((full, tenth), pool.map(partial(fill, rig), (full, tenth), (1, 10)), strict=True))
         for capture in known:
             capture.start("web")
-        _time_pages(rig, known)
-        _export(rig, full, known[full])
+        for user in paths.VISITORS:
+            _time_pages(rig, known, user)
+        _export(rig, known)
         full.start("worker")
         _resubmit(rig, full, known[full])
         _prune(rig, full)
 
 
-def _time_pages(rig, known):
-    for user in ("admin", "reader"):
-        times, ratios = {}, {}
-        for path in PATHS if user == "admin" else PATHS[: -len(_OPERATORS_ONLY)]:
-            pairs = [[milliseconds(rig, *each, user, path) for each in known.items()] for _ in range(rig.rounds + 2)][
-                2:
-            ]
-            times[path], ratios[path] = median(a for a, _ in pairs), median(a / b for a, b in pairs)
-        who = "an operator" if user == "admin" else "a Reader of 3 endpoints"
-        report(
-            f"{len(times)} pages and lists as {who}",
-            _summary(times, "{:.0f} ms"),
-        )
-        for what, text in (("a delivery's id", "q={delivery}"), ("a rare tag", "q=INV-1000"), ("a common tag", "q=eu")):
-            report(
-                f"… searching for {what}",
-                f"{max(times[path] for path in times if path.endswith(text)):.0f} ms at worst",
-            )
-        report(
-            "… against a tenth of the data",
-            _summary(ratios, "{:.1f}×"),
-        )
+def _time_pages(rig, known, user):
+    who, visited = paths.VISITORS[user]
+    times, ratios = {}, {}
+    for path in visited:
+        _, *pairs = [[milliseconds(rig, *each, user, path) for each in known.items()] for _ in range(rig.rounds + 1)]
+        times[path], ratios[path] = median(a for a, _ in pairs), median(a / b for a, b in pairs)
+    report(f"{len(times)} pages and lists as {who}", _summary(times, "{:.0f} ms"))
+    report("… against a tenth of the data", _summary(ratios, "{:.1f}×"))
+    for what, text in (("a delivery's id", "q={delivery}"), ("a rare tag", "q=INV-1000"), ("a common tag", "q=eu")):
+        if searches := [times[path] for path in times if path.endswith(text)]:
+            report(f"… searching for {what}", f"{max(searches):.0f} ms at worst")
+    if month := times.get(paths.MONTH_OF_METRICS):
+        report("… Metrics over 30 days", f"{month:.0f} ms, or {month / median(times.values()):.1f} median pages")
+    for what, these in (("cancelled messages", paths.CANCELLED), ("searching the audit log", paths.AUDIT_SEARCHES)):
+        if worst := max(ratios.keys() & these, key=ratios.get, default=None):
+            report(f"… {what}, against a tenth", f"{ratios[worst]:.1f}× at worst, in {times[worst]:.0f} ms (`{worst}`)")
 
 
 def _summary(by_path, unit):
@@ -127,10 +83,17 @@ def _summary(by_path, unit):
     return f"median {unit.format(median(by_path.values()))}, worst {', '.join(worst)}"
 
 
-def _export(rig, capture, known):
-    started = time.monotonic()
-    lines = rig.session.get(f"{capture.origin}/deliveries.csv?range=24h", headers=known["admin"]).content.count(b"\n")
-    report(f"Exporting {lines - 1:,} deliveries", f"{time.monotonic() - started:.1f} s")
+def _export(rig, known):
+    def rows_and_rate(capture, path):
+        started = time.monotonic()
+        response = rig.session.get(capture.origin + path, headers=known[capture]["admin"])
+        assert response.status_code == 200, (path, response.status_code)
+        rows = response.content.count(b"\n") - 1
+        return rows, rows / (time.monotonic() - started)
+
+    for path in paths.EXPORTS:
+        (rows, rate), (_, of_a_tenth) = (rows_and_rate(capture, path) for capture in known)
+        report(f"Exporting {rows:,} rows (`{path}`)", f"{rate:,.0f} a second, {rate / of_a_tenth:.1f}× that of a tenth")
 
 
 def _resubmit(rig, capture, known):
@@ -146,13 +109,13 @@ def _resubmit(rig, capture, known):
 
 
 def _prune(rig, capture):
-    before = int(seed(capture, "keep_days", 15))
+    before = int(seed(capture, "keep_days", DAYS_KEPT))
     durations, started, (arrived, _) = [], time.monotonic(), rig.arrivals()
     with subprocess.Popen([*CAPTURE, "prune"], env=capture.variables, stdout=subprocess.DEVNULL) as pruning:
         while pruning.poll() is None:
             durations += hammer(capture, "/api/messages", SINGLES, seconds=1, connections=1, pause=0.02)
     arrived = rig.arrivals()[0] - arrived
-    elapsed, removed = time.monotonic() - started, before + len(durations) - int(seed(capture, "keep_days", 15))
+    elapsed, removed = time.monotonic() - started, before + len(durations) - int(seed(capture, "keep_days", DAYS_KEPT))
     report(
         f"Removing {removed:,} deliveries with their messages and attempts",
         f"{elapsed:.0f} s. Of {len(durations):,} publishes meanwhile, 99% took under "

@@ -18,10 +18,10 @@ from capture.portal.visits import COOKIE
 from deliveries.endpoints.configuration import save_endpoint
 from deliveries.endpoints.connections import save_connection
 from deliveries.endpoints.roles import set_role
-from deliveries.models import Channel, Connection, Delivery, Endpoint, Lane, Status
-from deliveries.models.endpoints import new_secret
+from deliveries.models import Connection, Delivery, Endpoint, Status
 from failures import tallies
 from failures.models import FailureEvent
+from messages_app import cancellations
 from messages_app.models import EventType, Message
 from messages_app.publishing import publish
 from tests.benchmarks import history as made_up
@@ -101,6 +101,7 @@ def busy_customer():
 def scheduled_work():
     """What the worker's tasks would have done while the history came in."""
     tallies.count_everything()
+    list(cancellations.sort())
 
 
 def audit_log(count):
