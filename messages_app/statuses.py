@@ -68,7 +68,13 @@ def having_status(messages: QuerySet[Message], status: str, actor: Actor) -> Que
             ids = ids.distinct().order_by("-message")[: sys.maxsize]
         messages = messages.filter(pk__in=ids)
     earlier = [RULES[other] for other in _ORDER[: _ORDER.index(wanted)]]
-    return messages.exclude(Exists(own.filter(reduce(or_, earlier)))) if earlier else messages
+    if not earlier:
+        return messages
+    has_other = Exists(own.filter(reduce(or_, earlier)))
+    if wanted in (MessageStatus.SKIPPED, MessageStatus.CANCELLED):
+        # As a plain anti-join, PostgreSQL would expect it to leave no row, and so read all messages rather than a page.
+        return messages.filter(Case(When(has_other, then=False), default=True))
+    return messages.exclude(has_other)
 
 
 def _of_cancelled_messages(actor: Actor) -> Q:

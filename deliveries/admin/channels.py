@@ -58,7 +58,7 @@ class ChannelAdmin(KeepsHistory[Channel]):
     list_filter = ["kind", ("endpoint", EndpointFilter)]
     search_fields = ["=id", "name", "endpoint__name"]
     autocomplete_fields = ["endpoint"]
-    ordering = ["endpoint__name", "name"]
+    ordering = ["endpoint__name", "-endpoint__id", "name"]  # As in the index on endpoints' names.
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Channel]:
         editable = Channel.objects.visible_to(actor_of(request), Role.DEVELOPER)

@@ -86,7 +86,7 @@ class Migration(migrations.Migration):
         ),
         migrations.AddField(
             model_name="delivery",
-            name="sibling_succeeded",
+            name="was_outlived",
             field=models.BooleanField(editable=False, null=True),
         ),
         migrations.AddIndex(
@@ -94,7 +94,7 @@ class Migration(migrations.Migration):
             index=models.Index(
                 condition=models.Q(
                     ("status", "cancelled"),
-                    models.Q(("sibling_succeeded", None), ("sibling_succeeded", False), _connector="OR"),
+                    models.Q(("was_outlived", None), ("was_outlived", False), _connector="OR"),
                 ),
                 fields=["message"],
                 name="delivery_maybe_unsent",
@@ -103,7 +103,7 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="delivery",
             index=models.Index(
-                condition=models.Q(("sibling_succeeded", None), ("status", "cancelled")),
+                condition=models.Q(("status", "cancelled"), ("was_outlived", None)),
                 fields=["id"],
                 name="delivery_unsorted",
             ),
@@ -127,6 +127,14 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="endpoint",
             index=models.Index(fields=["environment", "made_by_customer", "name", "id"], name="endpoint_choices"),
+        ),
+        migrations.AddIndex(
+            model_name="endpoint",
+            index=models.Index(fields=["made_by_customer", "name"], name="endpoint_by_maker"),
+        ),
+        migrations.AddIndex(
+            model_name="endpoint",
+            index=models.Index(fields=["name", "-id"], name="endpoint_by_name"),
         ),
         migrations.AddIndex(
             model_name="lane",

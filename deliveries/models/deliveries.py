@@ -35,8 +35,8 @@ UNFINISHED = (*WAITING, Status.IN_FLIGHT)
 SUPERSEDABLE = ~Q(supersedes_digest="") & (Q(called_off="") | Q(completed_at=None))
 
 # The cancelled deliveries whose message may have been sent nowhere, and those of them that nobody has looked at yet.
-MAYBE_UNSENT = Q(status="cancelled") & (Q(sibling_succeeded=None) | Q(sibling_succeeded=False))
-UNSORTED = Q(status="cancelled", sibling_succeeded=None)
+MAYBE_UNSENT = Q(status="cancelled") & (Q(was_outlived=None) | Q(was_outlived=False))
+UNSORTED = Q(status="cancelled", was_outlived=None)
 
 
 def with_status(*statuses: str) -> Q:
@@ -168,8 +168,8 @@ class Delivery(models.Model):
     retried_at = models.DateTimeField(null=True)
     is_replay = models.BooleanField(default=False)
     was_replayed = models.BooleanField(default=False)
-    # Set a while after it is cancelled: whether another delivery of its message had succeeded by then.
-    sibling_succeeded = models.BooleanField(null=True, editable=False)
+    # Set a while after it is cancelled: whether its message then had a delivery that was not.
+    was_outlived = models.BooleanField(null=True, editable=False)
 
     # What the server or provider knows this delivery as, and what it has said of it since.
     provider_id = models.TextField(blank=True)

@@ -169,6 +169,8 @@ class Endpoint(Declarable, HasSecret):
             models.Index(fields=["customer_id", "environment", "id"], name="endpoint_by_customer"),
             models.Index(fields=["environment", "id"], name="endpoint_by_environment"),
             models.Index(fields=["environment", "made_by_customer", "name", "id"], name="endpoint_choices"),
+            models.Index(fields=["made_by_customer", "name"], name="endpoint_by_maker"),
+            models.Index(fields=["name", "-id"], name="endpoint_by_name"),
         ]
         permissions = [("reader", "Reader"), ("contributor", "Contributor")]
 

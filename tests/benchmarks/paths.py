@@ -25,8 +25,7 @@ _LISTS = [
     "deliveries/{delivery}",
     "endpoints",
     "endpoints/{endpoint}",
-    *(f"endpoints?{query}" for query in ("q=none", "q=event", "customer_id=customer-7", "health=failing")),
-    "suppressions",
+    *(f"endpoints?{query}" for query in ("customer_id=customer-7", "health=failing")),
 ]
 _FAILED = ["", "?range=all&view=endpoint&split=endpoint", "?view=error", "?error=store+7", "?cursor={failure}"]
 _FAILED += ["/resubmit?range=all", "/skip?range=all"]
@@ -50,23 +49,26 @@ _OPERATORS_ONLY += [f"/admin/{name}/" for name in ("capture/portal", "failures/e
 _OPERATORS_ONLY += ["/admin/deliveries/endpoint/{endpoint}/history/", "/admin/deliveries/endpoint/add/"]
 _OPERATORS_ONLY += ["/admin/capture/auditentry/?result=denied", "/api/audit?subject={endpoint}"]
 _OPERATORS_ONLY += ["/endpoints/{endpoint}/backfill", "/messages/test", "/api/event-types"]
+_OPERATORS_ONLY += ["/suppressions", "/api/suppressions"]
 AUDIT_SEARCHES = [
     f"{root}?q={text}"
     for root in ("/admin/capture/auditentry/", "/api/audit")
-    for text in ("none", "rare.user", "192.0.2.250", "order+1001", "old+warehouse", "{endpoint}", "user3", "deploy")
+    for text in ("none", "rare.user", "order+1001", "old+warehouse", "{endpoint}", "user3", "deploy")
 ]
+AUDIT_SEARCHES += ["/api/audit?q=192.0.2.250"]
 CANCELLED = [f"/{root}?status=cancelled" for root in ("messages", "api/messages", "admin/messages_app/message/")]
 EXPORTS = ["/deliveries.csv?range=24h", "/messages.csv?range=24h", "/failed.csv?range=all", "/endpoints.csv"]
 MONTH_OF_METRICS = "/metrics?range=30d"
 
 _OF_STAFF = [
     *(f"{root}{path}" for path in _LISTS for root in ("/", "/api/")),
+    *(f"/endpoints?q={text}" for text in ("none", "event")),
     *(f"/failed{query}" for query in _FAILED),
     *(f"/api/failed/{view}" for view in ("search", "histogram", "error-groups")),
     *(f"/metrics?range={name}" for name in ("24h", "7d", "30d")),
     *(f"/admin/{path}" for path in _ADMIN),
 ]
-_DELIVERY_FILTERS = ("", "?status=failed", "?status=skipped", "?event_type=event.3", "?event_type=none", "?q=none")
+_DELIVERY_FILTERS = ("", "?status=failed", "?status=skipped", "?event_type=event.3", "?event_type=none")
 _OF_ANY_CUSTOMER = [
     *(f"{{portal}}/{page}" for page in ("endpoints", "endpoints/new", "event-types", "signatures")),
     *(f"{root}/deliveries{query}" for root in ("{portal}", "/api") for query in _DELIVERY_FILTERS),

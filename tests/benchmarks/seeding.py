@@ -101,7 +101,8 @@ def busy_customer():
 def scheduled_work():
     """What the worker's tasks would have done while the history came in."""
     tallies.count_everything()
-    list(cancellations.sort())
+    while cancellations.sort_a_batch():
+        pass
 
 
 def audit_log(count):

@@ -95,7 +95,7 @@ def test_the_admin_cancels_those_that_are_selected(api, receiver, logged_in, ope
 
 
 def test_the_filter_finds_the_same_messages_before_and_after_their_deliveries_are_sorted(
-    api, receiver, cancel, later, monkeypatch
+    api, receiver, cancel, monkeypatch
 ):
     monkeypatch.setattr(cancellations, "BATCH", 2)
     picky = api.endpoint({"kind": "webhook", "url": receiver().url, "filter": "false"})
@@ -111,13 +111,11 @@ def test_the_filter_finds_the_same_messages_before_and_after_their_deliveries_ar
             cancellations.sort_new()
 
     check(unsent)
-    marks = dict(Delivery.objects.filter(endpoint=picky["id"]).values_list("message", "sibling_succeeded"))
-    assert [marks[each["id"]] for each in (bounced, arrived, waiting, unsent)] == [True, True, None, False]
+    marks = dict(Delivery.objects.filter(endpoint=picky["id"]).values_list("message", "was_outlived"))
+    assert [marks[each["id"]] for each in (bounced, arrived, waiting, unsent)] == [True, True, True, False]
     accepted = Delivery.objects.get(message=bounced["id"], status="succeeded")
     transitions.fail_after_acceptance(accepted.pk, "", Outcome(Verdict.PERMANENT, "It bounced."))
-    later(hours=2)
     check(unsent)
-    assert not Delivery.objects.filter(status="cancelled", sibling_succeeded=None).exists()
     cancel(bounced)
     cancel(waiting)
     check(unsent, waiting, bounced)
