@@ -16,6 +16,7 @@ from typing import NamedTuple
 import msgspec
 from django.db import connection
 from django.db.models import Count, Min
+from django.db.models.expressions import RawSQL
 
 from capture.core.db.connecting import is_postgresql, run_prepared
 from capture.core.db.prepared import Given, Prepared
@@ -66,6 +67,23 @@ _DUE_AT_PACE = f"""
     ORDER BY next_attempt_at, id LIMIT %s {{lock}}
 """
 
+# Steps through the queue's index from one channel to the next, so a backlog's size costs nothing.
+_WAITING_CHANNELS = """
+    WITH RECURSIVE waiting (id) AS (
+        SELECT (
+            SELECT channel_id FROM deliveries_delivery WHERE next_attempt_at IS NOT NULL
+            ORDER BY channel_id, priority, next_attempt_at LIMIT 1
+        )
+        UNION ALL
+        SELECT (
+            SELECT channel_id FROM deliveries_delivery WHERE next_attempt_at IS NOT NULL AND channel_id > w.id
+            ORDER BY channel_id, priority, next_attempt_at LIMIT 1
+        ) FROM waiting w WHERE w.id IS NOT NULL
+    )
+"""
+# The ids of the channels that have a pending delivery.
+WITH_PENDING = RawSQL(f"{_WAITING_CHANNELS} SELECT id FROM waiting", ())  # noqa: S611
+
 LEASED = Delivery.objects.filter(leased_until__gte=Given("since"))
 _LEASE_COUNTS = Prepared(LEASED.values_list("channel").annotate(Count("leased_until")))
 _OLDEST_LEASES = Prepared(LEASED.values_list("leased_by").annotate(Min("leased_until")))
@@ -106,20 +124,9 @@ def prepare_drain_connection() -> None:
 
 
 def channels_with_due_work(now: datetime) -> dict[str, Waiting]:
-    """Steps through the queue's index from one channel to the next, so a backlog's size costs nothing."""
     found = run_prepared(
         f"""
-        WITH RECURSIVE waiting (id) AS (
-            SELECT (
-                SELECT channel_id FROM deliveries_delivery WHERE next_attempt_at IS NOT NULL
-                ORDER BY channel_id, priority, next_attempt_at LIMIT 1
-            )
-            UNION ALL
-            SELECT (
-                SELECT channel_id FROM deliveries_delivery WHERE next_attempt_at IS NOT NULL AND channel_id > w.id
-                ORDER BY channel_id, priority, next_attempt_at LIMIT 1
-            ) FROM waiting w WHERE w.id IS NOT NULL
-        ), priorities (value) AS (VALUES {", ".join(f"({each.value})" for each in Priority)}),
+        {_WAITING_CHANNELS}, priorities (value) AS (VALUES {", ".join(f"({each.value})" for each in Priority)}),
         heads (id, priority, due_at) AS {"MATERIALIZED" if is_postgresql() else ""} (
             SELECT c.id, p.value, (
                 SELECT next_attempt_at FROM deliveries_delivery
