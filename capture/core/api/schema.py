@@ -45,7 +45,7 @@ class AutoSchema(openapi.AutoSchema):
             )
         return [*parameters, *super().get_override_parameters()]
 
-    def get_summary(self) -> str:  # type: ignore[override]
+    def get_summary(self) -> str:
         """The reference lists each route with this line."""
         if standard := _STANDARD_SUMMARIES.get(self._undocumented_action()):
             names = self.view.queryset.model._meta  # type: ignore[attr-defined]
