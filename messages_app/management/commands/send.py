@@ -63,7 +63,7 @@ class Command(BaseCommand):
         receipt = _post(origin, key, message | {"event_type": event_type, "payload": _read_payload(file)})
         if receipt["status"] == MessageStatus.NO_ENDPOINT:
             self.stderr.write(f"The message is stored, but no endpoint matches {event_type!r}.")
-            self.stderr.write("A channel without members also needs an address of its own sort in --to.")
+            self.stderr.write("If the endpoint mails or texts whoever a message names, add --to ADDRESS.")
         return str(receipt["id"])
 
 
