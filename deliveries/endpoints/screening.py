@@ -3,7 +3,7 @@
 import time
 
 from deliveries.models import Screening
-from deliveries.transports.templating import engine, pool
+from deliveries.transports.templating import engine, pool, process
 from deliveries.transports.transformations import Event
 
 # The processor time for one filter. One that needs more is not tried again for a while.
@@ -31,10 +31,10 @@ class Screener:
         ticket = pool.Ticket(expression, started + self._seconds_left, FILTER_SECONDS)
         try:
             passed = pool.call(ticket, engine.evaluate, expression, vars(event), payload_length=length)
-        except pool.OverLimitError:
+        except process.OverLimitError:
             _resting_until[expression] = time.monotonic() + REST_SECONDS
             return Screening.UNDECIDED
-        except (engine.TemplateFaultError, pool.BusyError, pool.ProcessLostError):
+        except (engine.TemplateFaultError, process.BusyError, process.ProcessLostError):
             return Screening.UNDECIDED
         finally:
             self._seconds_left -= time.monotonic() - started

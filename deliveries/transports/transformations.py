@@ -11,7 +11,7 @@ from django.core.exceptions import ValidationError
 
 from deliveries.transports.outbound import shortages
 from deliveries.transports.outcomes import Cause, SendError, Verdict
-from deliveries.transports.templating import checks, engine, pool
+from deliveries.transports.templating import checks, engine, pool, process
 from deliveries.transports.templating.engine import TemplateFaultError
 from deliveries.transports.templating.escapes import Escape
 
@@ -78,7 +78,7 @@ def key_of(expression: str, event: Event) -> str:
     with _explained("key"):
         try:
             return pool.call(ticket, engine.evaluate_key, expression, vars(event), payload_length=len(event.payload))
-        except pool.OverLimitError:
+        except process.OverLimitError:
             _keys_resting_until[ticket.owner, expression] = time.monotonic() + KEY_REST_SECONDS
             raise
 
@@ -129,11 +129,11 @@ def _explained(name: str) -> Iterator[None]:
         yield
     except TemplateFaultError as fault:
         raise TransformationError(str(fault)) from None
-    except pool.OverLimitError as excess:
+    except process.OverLimitError as excess:
         raise TransformationError(f"The {name} {excess}.") from None
-    except pool.BusyError:
+    except process.BusyError:
         reason = f"Slow filters or templates kept the {name} waiting too long."
         raise SendError(reason, Cause.TRANSFORMATION) from None
-    except pool.ProcessLostError as loss:
+    except process.ProcessLostError as loss:
         reason = f"The process that applies the {name} failed ({loss})."
         raise shortages.behind(loss.__cause__) or SendError(reason, Cause.INTERNAL) from None

@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 import minijinja
@@ -18,6 +19,7 @@ MAX_OUTPUT_LENGTH = 2 * 1024 * 1024
 KEY_LENGTH = 100
 
 _DECODER = msgspec.json.Decoder(float_hook=float)
+_FOR_EXPRESSIONS = minijinja.Environment(debug=False)
 # By an error's kind, or the start of its detail. The details themselves can quote the payload.
 _FAULTS = {
     "UndefinedError": "it uses a value that the message does not have",
@@ -40,31 +42,23 @@ class TemplateFaultError(Exception):
 def evaluate(expression: str, event: Mapping[str, str]) -> bool:
     variables = _variables(event, str)
     with _explained("filter"):
-        return bool(_environment(event).eval_expr(expression, **variables))
+        return bool(_fueled(_FOR_EXPRESSIONS, event).eval_expr(expression, **variables))
 
 
 def evaluate_key(expression: str, event: Mapping[str, str]) -> str:
     """The value as short text. Long values that differ only near their end stay apart."""
     variables = _variables(event, str)
     with _explained("key"):
-        text = readable(as_text(_environment(event).eval_expr(expression, **variables)))
+        text = readable(as_text(_fueled(_FOR_EXPRESSIONS, event).eval_expr(expression, **variables)))
         digest = hashlib.blake2b(text.encode(), digest_size=8).hexdigest()
     return text if len(text) <= KEY_LENGTH else f"{text[:KEY_LENGTH]}...{digest}"
 
 
 def render(template: str, event: Mapping[str, str], escape: Escape, name: str, for_people: bool) -> str:
-    def finalize(value: Any) -> Any:
-        return value if hasattr(value, "__html__") else minijinja.safe(escape(as_text(value)))
-
-    # With auto-escaping on, what a macro or a `set` with a body produces is marked safe, and so not escaped twice.
-    # Under a name of its own, filters such as `escape` and `replace` go through the finalizer too.
-    environment = _environment(event, finalizer=finalize, auto_escape_callback=lambda _: "channel")
-    if escape is not for_json_string:  # minijinja's own marks its output safe, which it is only inside JSON.
-        environment.add_filter("tojson", _to_json)
     # Before the template can cut or escape a colour code, after which it would pass for text.
     variables = _variables(event, readable if for_people else str)
     with _explained(name):
-        output = environment.render_str(template, **variables)
+        output = _fueled(_for_templates(escape), event).render_str(template, **variables)
     if len(output) > MAX_OUTPUT_LENGTH:
         raise TemplateFaultError(f"The {name} gave more than {MAX_OUTPUT_LENGTH:,} characters.")
     return readable(output) if for_people else output
@@ -88,8 +82,24 @@ def parse(payload: str) -> Any:
         raise TemplateFaultError("The payload holds a number that is too long to read.") from None
 
 
-def _environment(event: Mapping[str, str], **options: Any) -> minijinja.Environment:
-    return minijinja.Environment(fuel=FUEL + 2 * len(event["payload"]), debug=False, **options)
+@cache
+def _for_templates(escape: Escape) -> minijinja.Environment:
+    """It keeps no compiled template, whose constants could use up the memory that the next one is allowed."""
+
+    def finalize(value: Any) -> Any:
+        return value if hasattr(value, "__html__") else minijinja.safe(escape(as_text(value)))
+
+    # With auto-escaping on, what a macro or a `set` with a body produces is marked safe, and so not escaped twice.
+    # Under a name of its own, filters such as `escape` and `replace` go through the finalizer too.
+    environment = minijinja.Environment(debug=False, finalizer=finalize, auto_escape_callback=lambda _: "channel")
+    if escape is not for_json_string:  # minijinja's own marks its output safe, which it is only inside JSON.
+        environment.add_filter("tojson", _to_json)
+    return environment
+
+
+def _fueled(environment: minijinja.Environment, event: Mapping[str, str]) -> minijinja.Environment:
+    environment.fuel = FUEL + 2 * len(event["payload"])
+    return environment
 
 
 @contextmanager

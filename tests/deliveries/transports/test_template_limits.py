@@ -1,5 +1,7 @@
 import json
+import os
 import signal
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 
@@ -9,7 +11,7 @@ import pytest
 from deliveries.endpoints import screening
 from deliveries.models import Delivery, Lane, Screening
 from deliveries.transports.outcomes import SendError
-from deliveries.transports.templating import pool
+from deliveries.transports.templating import pool, sharing
 from deliveries.transports.transformations import Event, TransformationError, on_behalf_of, render
 from tests.support.receivers import wait_until
 from tests.support.working import work
@@ -81,8 +83,7 @@ def while_busy(channel_id, senders=1):
         with on_behalf_of(channel_id, 0.5), suppress(SendError):
             rendered(ENDLESS)
 
-    rendered("")
-    spent = {process: sum(process.cpu_times()) for process in rendering_processes()}
+    spent = spent_so_far()
     with ThreadPoolExecutor(senders) as threads, pytest.MonkeyPatch.context() as patch:
         patch.setattr(pool, "SECONDS", 30)
         occupying = [threads.submit(occupy) for _ in range(senders)]
@@ -92,8 +93,17 @@ def while_busy(channel_id, senders=1):
         busy.kill()
 
 
+def spent_so_far():
+    rendered("", "x" * pool.LONGEST_SHARED_PAYLOAD)  # So the process for a slow call is among them.
+    return {process: sum(process.cpu_times()) for process in rendering_processes()}
+
+
 def first_to_spend_more(spent):
-    return next((each for each in spent if sum(each.cpu_times()) > spent[each] + 0.1), None)
+    for process, before in spent.items():
+        with suppress(psutil.NoSuchProcess):
+            if sum(process.cpu_times()) > before + 0.1:
+                return process
+    return None
 
 
 def test_a_channel_with_a_slow_template_leaves_the_others_their_turn(wire):
@@ -133,6 +143,48 @@ def test_a_publish_that_has_waited_long_enough_leaves_the_other_filters_to_the_w
     assert line.server.payloads == [3]
 
 
+def rendered_for(owner, template, payload):
+    with on_behalf_of(owner, 60):
+        try:
+            return rendered(template, payload)
+        except TransformationError as error:
+            return str(error)
+
+
+@pytest.mark.parametrize(
+    ("template", "answer"),
+    [
+        ("{{ 1 // 0 }}", "The template failed on line 1: a calculation divides by zero or gets too large."),
+        ("{% for a in range(20000) %}{% endfor %}slow", "slow"),
+        ("{% set n = namespace() %}{% set n.a = n %}{{ n }}", "The template nests a value too deep."),
+        (ENDLESS, "The template takes more time than is allowed."),
+    ],
+    ids=["fault", "slow", "crash", "endless"],
+)
+def test_calls_that_share_a_round_trip_get_their_own_answers(template, answer, little_time):
+    calls = [(f"ch_{number % 7}", "{{ payload }}", number) for number in range(300)]
+    calls[150] = (f"ch_{answer}", template, 0)
+    with ThreadPoolExecutor(100) as senders:
+        answers = list(senders.map(lambda call: rendered_for(*call), calls))
+    assert answers == [answer if number == 150 else str(number) for number in range(300)]
+
+
+def test_only_the_channel_that_ends_the_shared_process_is_kept_from_it(monkeypatch):
+    monkeypatch.setattr(sharing, "SLOW_SECONDS", 1)
+    monkeypatch.setattr(sharing, "EXCLUDED_SECONDS", 600)
+    shared, limits = sharing.SharedProcess(), (2, pool.MEMORY)
+
+    def ask(owner, function, *arguments):
+        return shared.ask(owner, (function, arguments, *limits), time.monotonic() + 60)
+
+    with ThreadPoolExecutor(20) as senders:  # They line up while the process starts.
+        for number in range(20):
+            senders.submit(ask, f"ch_{number}", *((os.abort,) if number == 10 else (abs, 1)))
+    answers = [ask(f"ch_{number}", abs, -number) for number in range(20)]
+    assert answers == [sharing.TURNED_AWAY if number == 10 else number for number in range(20)]
+    shared._process.close()
+
+
 def test_a_process_that_is_killed_while_idle_is_replaced():
     rendered("")
     for process in (idle := rendering_processes()):
@@ -143,7 +195,7 @@ def test_a_process_that_is_killed_while_idle_is_replaced():
 
 def test_a_delivery_is_tried_again_when_its_process_is_killed_at_work(wire):
     line = wire("webhook", template=ENDLESS)
-    spent = {process: sum(process.cpu_times()) for process in rendering_processes()}
+    spent = spent_so_far()
 
     with ThreadPoolExecutor(1) as bystander:
         bystander.submit(lambda: wait_until(lambda: first_to_spend_more(spent)).kill())
