@@ -3,14 +3,15 @@
 import os
 import resource
 import socket
+import ssl
 import threading
 import time
 from collections import OrderedDict
 from contextlib import suppress
 
 IDLE_SECONDS = 60
-# Whatever the descriptors allow, since a TLS connection also holds tens of kilobytes.
-MAX_IDLE = 4096
+# Whatever the descriptors allow, since they also hold memory: 40 kB or more with TLS, and a tenth of that without.
+MAX_IDLE, MAX_IDLE_TLS = 8192, 1024
 WANTED_DESCRIPTORS = 65_536
 
 
@@ -39,6 +40,8 @@ class Socket(socket.socket):
 class _IdleSockets:
     def __init__(self) -> None:
         self._since: OrderedDict[Socket, float] = OrderedDict()
+        # Those of them that use TLS, in the same order.
+        self._with_tls: OrderedDict[Socket, None] = OrderedDict()
         self._lock = threading.Lock()
         self._sweeper: threading.Thread | None = None
 
@@ -46,7 +49,7 @@ class _IdleSockets:
         """False if it has been closed."""
         with self._lock:
             sock.holder = holder
-            self._since.pop(sock, None)
+            self._forget(sock)
             return sock.fileno() >= 0
 
     def release(self, sock: Socket, holder: object) -> None:
@@ -58,10 +61,16 @@ class _IdleSockets:
             if sock.awaits_reply or sock.fileno() < 0:
                 return
             self._since[sock] = time.monotonic()
+            if isinstance(sock, ssl.SSLSocket):
+                self._with_tls[sock] = None
             if not (self._sweeper and self._sweeper.is_alive()):
                 self._start_sweeper()
-        if len(self._since) > _most_idle():
+        if len(self._with_tls) > MAX_IDLE_TLS or len(self._since) > _most_idle():
             self._close_surplus()
+
+    def _forget(self, sock: Socket) -> None:
+        self._since.pop(sock, None)
+        self._with_tls.pop(sock, None)
 
     def _start_sweeper(self) -> None:
         self._sweeper = threading.Thread(target=self._sweep, name="idle-sockets", daemon=True)
@@ -77,14 +86,20 @@ class _IdleSockets:
     def _close_surplus(self) -> None:
         most, too_old, taken = _most_idle(), time.monotonic() - IDLE_SECONDS, []
         with self._lock:
-            while self._since and (len(self._since) > most or next(iter(self._since.values())) < too_old):
-                sock, _ = self._since.popitem(last=False)
+            while sock := self._next_to_close(most, too_old):
+                self._forget(sock)
                 # `close` alone leaves the descriptor open while a reader, such as smtplib's, refers to it.
                 taken.append((sock, sock.detach()))
         for sock, descriptor in taken:
             with suppress(OSError):  # Its owner had closed it.
                 os.close(descriptor)
             sock.close()
+
+    def _next_to_close(self, most: int, too_old: float) -> Socket | None:
+        if len(self._with_tls) > MAX_IDLE_TLS:
+            return next(iter(self._with_tls))
+        oldest = next(iter(self._since), None)
+        return oldest if oldest and (len(self._since) > most or self._since[oldest] < too_old) else None
 
 
 _sockets = _IdleSockets()

@@ -1,11 +1,11 @@
 """urllib3's connections and pools, over Capture's guarded sockets."""
 
+import queue
 import socket
 from functools import lru_cache
 from typing import Any
 
 import urllib3
-from django.conf import settings
 from urllib3.connection import HTTPSConnection
 
 from deliveries.transports.outbound import customers, idle, sockets, wire
@@ -54,8 +54,30 @@ class _TLSConnection(_Connection, HTTPSConnection):
         return proxy.tunnel_to(self._dns_host, self.port)
 
 
+class _Stack:
+    """All that urllib3 needs of a queue when nobody waits on it. The standard one takes kilobytes for each host.
+
+    It needs no size, since it never holds more connections than there were sends at once.
+    """
+
+    __slots__ = ["_connections"]
+
+    def __init__(self, size: int) -> None:
+        self._connections: list[_Connection | None] = []
+
+    def put(self, connection: _Connection | None, block: bool = False) -> None:
+        self._connections.append(connection)
+
+    def get(self, block: bool = False, timeout: float | None = None) -> _Connection | None:
+        try:
+            return self._connections.pop()
+        except IndexError:
+            raise queue.Empty from None
+
+
 class _Pool(urllib3.HTTPConnectionPool):
     ConnectionCls: Any = _Connection
+    QueueCls: Any = _Stack
     keeps_connections = True
 
     def _make_request(self, conn: Any, *args: Any, **kwargs: Any) -> Any:
@@ -85,7 +107,4 @@ def pool_for(
 ) -> urllib3.HTTPConnectionPool:
     pool = (_TLSPool if is_tls else _Pool)(host, port, via=proxy, client=client)
     pool.keeps_connections = keeps_connections
-    # Given as an option, each place would be filled now and emptied later, which costs more than a send.
-    assert pool.pool
-    pool.pool.maxsize = 2 * settings.CAPTURE_SENDERS
     return pool

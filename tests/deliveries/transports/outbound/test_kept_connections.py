@@ -115,6 +115,14 @@ def test_a_quarter_of_the_descriptors_is_kept_and_the_oldest_go_first(receiver, 
     assert open_to(*ports) == sorted([ports[2], ports[0]])
 
 
+def test_fewer_are_kept_with_tls_and_they_push_out_no_other(receiver, certificate, monkeypatch):
+    monkeypatch.setattr(idle, "MAX_IDLE_TLS", 2)
+    hooks = [receiver(), *(receiver(tls=certificate()) for _ in range(3))]
+    ports = [hook.server_port for hook in hooks]
+    assert [post(hooks[index]) for index in (0, 1, 2, 1, 3)] == [204] * 5
+    assert open_to(*ports) == sorted([ports[0], ports[1], ports[3]])
+
+
 @pytest.mark.parametrize("kind", ["webhook", "mail"])
 @pytest.mark.parametrize("secure", [False, True])
 def test_an_idle_connection_is_closed_with_no_further_send(
