@@ -84,12 +84,18 @@ def _ratio(ours, theirs):
     return f"{median(a / b for a, b in zip(ours, theirs, strict=True)):.2f}× ({median(theirs):,.0f}/s)"
 
 
+def _drain_to_a_host_each(rig, capture, scheme):
+    rig.session.put(f"{rig.http}/{scheme}", timeout=120)
+    return drain(rig, capture, endpoints=HOSTS, stem=scheme)
+
+
 def harder_cases(rig):
     with ExitStack() as stack:
         plain, paused, many, other = (stack.enter_context(rig.install()) for _ in range(4))
         for capture, count in ((plain, ENDPOINTS), (paused, ENDPOINTS), (many, 5000), (other, ENDPOINTS)):
             seed(capture, "endpoints", count, rig.http)
-        seed(many, "endpoints", HOSTS, rig.http.replace("127.0.0.1", "{host}"), "apart")
+        seed(many, "endpoints", HOSTS, rig.http.replace("127.0.0.1", "{host}"), "http")
+        seed(many, "endpoints", HOSTS, rig.https.replace("127.0.0.1", "{host}"), "https")
         seed(other, "endpoints", ENDPOINTS, rig.https, "secure")
         seed(other, "endpoints", ENDPOINTS, rig.smtp_port, "mail")
         seed(other, "endpoints", ENDPOINTS, rig.http, "shaped", False, '{"said": "{{ payload.text }}"}')
@@ -99,16 +105,20 @@ def harder_cases(rig):
             "plain": lambda: drain(rig, plain),
             "with a million rows waiting for a paused endpoint": lambda: drain(rig, paused),
             "with 5,000 endpoints on one host": lambda: drain(rig, many, endpoints=5000),
-            "with 5,000 endpoints on a host each": lambda: drain(rig, many, endpoints=HOSTS, stem="apart"),
+            "with 5,000 endpoints on a host each": lambda: _drain_to_a_host_each(rig, many, "http"),
+            "with 5,000 endpoints on a host each, over HTTPS": lambda: _drain_to_a_host_each(rig, many, "https"),
             "with 1,000 sessions": lambda: drain(rig, other, sessions=1000),
             "over HTTPS": lambda: drain(rig, other, stem="secure"),
             "with one template on every channel": lambda: drain(rig, other, stem="shaped"),
             "of mail": lambda: drain(rig, other, BACKLOG // 3, stem="mail"),
         }
-        rounds = [{name: case()[0] for name, case in cases.items()} for _ in range(rig.rounds)]
+        rounds = [{name: case() for name, case in cases.items()} for _ in range(rig.rounds)]
     for name in list(cases)[1:]:
-        ratio, rate = median(r[name] / r["plain"] for r in rounds), median(r[name] for r in rounds)
-        report(f"Drain {name}, against the plain case", f"{ratio:.2f}× ({rate:,.0f}/s)")
+        rates, memory = zip(*(r[name] for r in rounds), strict=True)
+        ratio = median(r[name][0] / r["plain"][0] for r in rounds)
+        report(
+            f"Drain {name}, against the plain case", f"{ratio:.2f}× ({median(rates):,.0f}/s in {max(memory):.0f} MB)"
+        )
 
 
 def large_payloads(rig):

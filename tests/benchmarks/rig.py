@@ -14,6 +14,7 @@ import psutil
 import requests
 import trustme
 
+from tests.benchmarks.sink import host_groups
 from tests.support.installation import CAPTURE, CHECKOUT, Installation
 from tests.support.postgresql import postgresql
 from tests.support.receivers import free_port, wait_until
@@ -39,8 +40,9 @@ class Rig(ExitStack):
         self.database = self.enter_context(postgresql())
         authority, ports = trustme.CA(), [free_port() for _ in range(3)]
         authority.cert_pem.write_to_path(self.folder / "ca.pem")
-        authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(self.folder / "sink.pem")
-        command = [sys.executable, Path(__file__).with_name("sink.py"), *map(str, ports), self.folder / "sink.pem"]
+        for hosts in [["127.0.0.1"], *host_groups()]:
+            authority.issue_cert(*hosts).private_key_and_cert_chain_pem.write_to_path(self.folder / f"{hosts[0]}.pem")
+        command = [sys.executable, Path(__file__).with_name("sink.py"), *map(str, ports), self.folder]
         self.callback(self.enter_context(subprocess.Popen(command)).kill)
         self.http, self.https, self.smtp_port = (
             f"http://127.0.0.1:{ports[0]}",
