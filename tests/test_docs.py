@@ -25,7 +25,7 @@ def test_the_documented_numbers_are_the_defaults(settings):
 
 def test_every_command_is_documented():
     ours = {name for name, app in get_commands().items() if app.startswith(("capture", "deliveries", "messages_app"))}
-    assert set(re.findall(r"`capture (\w+)", REFERENCE)) == ours
+    assert set(re.findall(r"`capture (\w+)", REFERENCE)) - {"help"} == ours
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
