@@ -154,6 +154,7 @@ def _is_still_unread(episode: MailboxEpisode) -> bool:
 
 
 def _announce_mailbox_failing(inbox: Inbox) -> None:
+    assert inbox.failing_since
     episode, is_new = MailboxEpisode.objects.get_or_create(pk=inbox.pk, defaults={"since": inbox.failing_since})
     if is_new:
         text = f"{inbox.fault} Mail is still sent, but a mail that bounces is shown as succeeded until this is fixed."

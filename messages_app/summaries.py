@@ -100,7 +100,7 @@ def _send_summary(period: Period) -> None:
     payload = _payload(period, count, [ruling.subject for ruling in reopening], stand_in, link)
     delivery = _new_delivery(channel, payload, recipient)
     delivery.supersedes_digest = stand_in.supersedes_digest if stand_in else ""
-    transitions.enqueue_summary(delivery, period.pk)
+    transitions.enqueue_summary(delivery, period)
     told_of = {ruling.reopens for ruling in reopening} | ({stand_in.incident} if stand_in else several)
     Mention.objects.bulk_create(Mention(incident=each, is_resolved=False, delivery=delivery) for each in told_of)
     if several:

@@ -75,15 +75,13 @@ class ChannelForm(KindForm):
         super().__init__(*args, **kwargs)
         for name in self.fields.keys() & {"members", "add_members"}:
             shown_widget(self.fields[name]).attrs["data-audience"] = Audience.MEMBERS
-        if "connection" in self.fields:
-            if not self.instance._state.adding:
+        if isinstance(choice := self.fields.get("connection"), ConnectionField):
+            if choice.queryset is not None and not self.instance._state.adding:
                 fitting = {"kind": self.instance.transport.connection.name, "environment": self.instance.environment_id}
-                self.fields["connection"].queryset = self.fields["connection"].queryset.filter(**fitting)
+                choice.queryset = choice.queryset.filter(**fitting)
             # The cross beside the choice looks as if it cleared that, but would delete what other channels share.
             self.fields["connection"].widget.can_delete_related = False
-            self.fields["connection"].required = bool(
-                self.instance.connection_id and not self.instance.connection.deleted_at
-            )
+            choice.required = bool(self.instance.connection_id and not self.instance.connection.deleted_at)
 
     def clean(self) -> Any:
         for name in MEMBER_CHANGES:

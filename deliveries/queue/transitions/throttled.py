@@ -7,7 +7,7 @@ from django.db import transaction
 from django.db.models import Q
 
 from capture.core.db import bulk
-from deliveries.models import UNFINISHED, Channel, Delivery, Mention, Ruling, Screening, Status
+from deliveries.models import UNFINISHED, Channel, Delivery, Mention, Period, Ruling, Screening, Status
 from deliveries.queue.throttling.candidates import Traits, due_for_ruling, unruled_among
 from deliveries.queue.throttling.incidents import incident_of, last_words
 from deliveries.queue.throttling.periods import Periods, lock_throttle
@@ -87,9 +87,9 @@ def is_last_of_its_topic(delivery: Delivery) -> bool:
 
 
 @transaction.atomic(savepoint=False)
-def enqueue_summary(delivery: Delivery, period_id: str | None) -> None:
+def enqueue_summary(delivery: Delivery, period: Period | None) -> None:
     """Past the throttle, and ahead of a storm that the throttle has not got through yet."""
     enqueue([delivery])
-    Ruling.objects.create(delivery_id=delivery.pk, period_id=period_id)
+    Ruling.objects.create(delivery_id=delivery.pk, period=period)
     if ahead_of := due_for_ruling(delivery.channel_id).values_list("next_attempt_at", flat=True).first():
         Delivery.objects.filter(pk=delivery.pk).update(next_attempt_at=ahead_of - timedelta(microseconds=1))
