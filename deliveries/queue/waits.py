@@ -99,7 +99,7 @@ class _Queue:
 
         channel, pace_id = delivery.channel, delivery.pace_id if delivery.priority >= Priority.PACED else None
         limits: list[tuple[Any, str, str, Any]] = [
-            (self._rates.get(pace_id or ""), "a bulk action's pace", "pace", pace_id),
+            (self._rates.get(pace_id or ""), "a job's limit", "pace", pace_id),
             (endpoint.rate_per_second, "the endpoint's limit", "endpoint", endpoint.pk),
             (self._connection_rates[channel.pk], "the connection's limit", "connection", channel.connection_id),
             (channel.transport.rate_per_second, "the channel's limit", "pk", channel.pk),

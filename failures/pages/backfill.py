@@ -29,7 +29,7 @@ class SpanForm(forms.Form):
 
 class BackfillForm(SpanForm):
     confirmed = forms.IntegerField(min_value=0)
-    rate_per_second = forms.FloatField(required=False, min_value=PACES[0], max_value=PACES[1], label="Pace")
+    rate_per_second = forms.FloatField(required=False, min_value=PACES[0], max_value=PACES[1], label="Rate limit")
 
 
 class BackfillPage(SupportPage):

@@ -31,7 +31,7 @@ class OrderForm(forms.Form):
     seen_at = MomentField()
     confirmed = forms.IntegerField(min_value=0)
     note = forms.CharField(required=False, max_length=NOTE_LENGTH)
-    rate_per_second = forms.FloatField(required=False, min_value=PACES[0], max_value=PACES[1], label="Pace")
+    rate_per_second = forms.FloatField(required=False, min_value=PACES[0], max_value=PACES[1], label="Rate limit")
     limit = forms.IntegerField(required=False, min_value=1)
 
 

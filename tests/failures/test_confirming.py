@@ -200,7 +200,7 @@ def test_an_empty_selection_never_becomes_every_failure(outage, billing, browser
 def test_a_mistake_is_named_and_the_note_is_kept(outage, billing, browser):
     outage.fail(2)
     page = ask(browser).press("Resubmit 2", rate_per_second="0", note="Back up")
-    assert "Pace: Ensure this value is greater than or equal to 0.001" in page.text
+    assert "Rate limit: Ensure this value is greater than or equal to 0.001" in page.text
     assert 'value="Back up"' in page.html
     assert "range: Select a valid choice" in see(browser, "/failed/resubmit", 400, range="2d").text
     assert not Job.objects.exists()

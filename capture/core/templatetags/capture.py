@@ -23,7 +23,7 @@ _MEANINGS = {
     "unsupported": "The destination cannot take this event, so it ended at once.",
     "skipped": "It failed, and a person dismissed it.",
     "cancelled": (
-        "It was called off, superseded, suppressed, filtered out, late, or had nowhere to go. This is not a failure."
+        "It was not sent, such as because it expired, was replaced or was filtered out. This is not a failure."
     ),
     "no_endpoint": "No channel matched it when it was published, so nothing was sent.",
 }

@@ -78,7 +78,7 @@ def test_a_jobs_pace(api, receiver, worker, check, noon):
     work()
     api.post("/api/failed/resubmit", {"range": "all", "rate_per_second": 0.1})
     for _ in range(3):
-        check(message, "its turn under a bulk action's pace of 0.1 a second", "about 10 Jun, 12:00:1")
+        check(message, "its turn under a job's limit of 0.1 a second", "about 10 Jun, 12:00:1")
         work()
         noon.shift(2)
 
