@@ -123,7 +123,7 @@ def start(actor: Actor, failures: FailureFilter, order: Order) -> Job:
         earlier = Job.objects.filter(fingerprint=fingerprint)
         if found := list(earlier) if order.token else jobs.under_way(earlier):
             return found[0]
-        unfinished = _jobs_in_the_way(actor).unfinished().filter(endpoints__in=list(counts))
+        unfinished = _jobs_in_the_way(actor).filter(finished_at=None, endpoints__in=list(counts))
         if has_new_rival or (seen_at and unfinished.filter(created_at__gt=seen_at).exists()):
             raise Conflict("Another job has started since you were asked, so nothing was done. Check it first.")
         if order.confirmed is not None and accepted > order.confirmed:
