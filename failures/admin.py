@@ -13,8 +13,9 @@ from django.utils.timezone import localtime
 
 from capture.core import audit
 from capture.core.actors import Role, actor_of
-from capture.core.admin.base import HistoryAdmin, entered_in
+from capture.core.admin.base import entered_in
 from capture.core.admin.filters import ConditionFilter
+from capture.core.admin.history import HistoryAdmin
 from capture.core.models import Environment
 from deliveries.admin.deliveries import NamesDestination, act_on_each, send_again
 from deliveries.admin.visibility import EndpointFilter, VisibleAdmin

@@ -9,7 +9,8 @@ from django.template.loader import render_to_string
 from django.utils.html import format_html
 
 from capture.core.actors import Role, actor_of
-from capture.core.admin.base import HistoryAdmin, OperatorAdmin, entered_in
+from capture.core.admin.base import OperatorAdmin, entered_in
+from capture.core.admin.history import HistoryAdmin
 from deliveries.admin.visibility import EndpointFilter, VisibleAdmin
 from deliveries.endpoints import actions
 from deliveries.models import Attempt, Delivery, Screening, Status, with_status

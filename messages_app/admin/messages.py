@@ -11,7 +11,8 @@ from django.utils.text import Truncator
 from rest_framework.exceptions import APIException
 
 from capture.core.actors import Role, actor_of
-from capture.core.admin.base import CursorChangeList, HistoryAdmin, OperatorAdmin
+from capture.core.admin.base import OperatorAdmin
+from capture.core.admin.history import CursorChangeList, HistoryAdmin
 from deliveries.admin.deliveries import NamesDestination
 from deliveries.admin.visibility import VisibleAdmin
 from deliveries.models import Delivery

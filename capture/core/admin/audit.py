@@ -8,8 +8,8 @@ from django.utils import timezone
 from django.utils.html import format_html_join
 
 from capture.core import audit, audit_search
-from capture.core.admin.base import HistoryAdmin
 from capture.core.admin.filters import ConditionFilter
+from capture.core.admin.history import HistoryAdmin
 from capture.core.db.ids import first_id
 from capture.core.models import AuditEntry
 

@@ -6,7 +6,6 @@ from typing import Any, TypeVar
 from django.contrib import admin, messages
 from django.contrib.admin.helpers import ACTION_CHECKBOX_NAME
 from django.contrib.admin.utils import unquote
-from django.contrib.admin.views.main import ChangeList
 from django.core.exceptions import BadRequest, PermissionDenied, ValidationError
 from django.db.models import Model, QuerySet
 from django.http import Http404, HttpRequest, HttpResponse
@@ -59,6 +58,8 @@ class OperatorAdmin(SavingAdmin[M]):
 
     # Names of `actions` that an object's own page also offers, as buttons.
     buttons: tuple[str, ...] = ()
+    # Whether an object's page links to its entries in the audit log.
+    has_admin_history = True
     show_facets = admin.ShowFacets.NEVER
 
     def has_module_permission(self, request: HttpRequest) -> bool:
@@ -131,7 +132,7 @@ class OperatorAdmin(SavingAdmin[M]):
         return self.buttons
 
     def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
-        context["has_admin_history"] = not isinstance(self, HistoryAdmin)
+        context["has_admin_history"] = self.has_admin_history
         if obj := context["original"]:
             actions = self.get_actions(request)
             context["buttons"] = [found[1:] for name in self.buttons_for(request, obj) if (found := actions.get(name))]
@@ -177,42 +178,3 @@ class OperatorAdmin(SavingAdmin[M]):
             action = request.POST["action"]
         ids = [unquote(match.kwargs.get("object_id", "")), *request.POST.getlist(ACTION_CHECKBOX_NAME)[:100]]
         return action, list(self.model._base_manager.filter(pk__in=[pk for pk in ids if could_be_id(self.model, pk)]))
-
-
-class CursorChangeList(ChangeList):
-    """Pages by id and counts nothing, so it is as quick on millions of rows as on ten."""
-
-    def get_filters_params(self, params: Any = None) -> Any:
-        return {name: value for name, value in super().get_filters_params(params).items() if name != "cursor"}
-
-    def get_query_string(self, new_params: Any = None, remove: Any = None) -> str:
-        return super().get_query_string(new_params, [*(remove or []), "cursor"])
-
-    def get_results(self, request: HttpRequest) -> None:
-        page = page_of(self.queryset, request.GET.get("cursor", ""))
-        self.result_list = page.rows
-        self.result_count = self.full_result_count = len(page.rows)
-        self.show_full_result_count = self.can_show_all = self.multi_page = False
-        self.show_admin_actions = True
-        self.newest_link = self.get_query_string() if "cursor" in request.GET else None
-        self.older_link = page.next_cursor and self.get_query_string({"cursor": page.next_cursor})
-
-
-class HistoryAdmin(OperatorAdmin[M]):
-    """Read-only, newest first."""
-
-    change_list_template = "admin/history_list.html"
-    ordering = ["-pk"]
-    sortable_by = ()
-
-    def get_changelist(self, request: HttpRequest, **kwargs: Any) -> type[ChangeList]:
-        return CursorChangeList
-
-    def has_add_permission(self, request: HttpRequest) -> bool:
-        return False
-
-    def has_change_permission(self, request: HttpRequest, obj: M | None = None) -> bool:
-        return False
-
-    def has_delete_permission(self, request: HttpRequest, obj: M | None = None) -> bool:
-        return False
