@@ -12,7 +12,7 @@ from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 from django.core.management import execute_from_command_line, get_commands, load_command_class
 
-from capture.core import envvars, logs
+from capture.core import envvars, files, logs
 from capture.core.db.connecting import OUTAGES, describe_outage
 
 EVERYDAY_COMMANDS = ("run", "demo", "setup", "web", "worker", "createkey", "send", "backup")
@@ -31,7 +31,7 @@ def main() -> None:
     if command == ["demo"]:
         os.environ["DJANGO_SETTINGS_MODULE"] = "capture.console.demo.settings"
     elif command == ["send"]:  # A client of the API, whose user may have no home to keep a data folder in.
-        os.environ["CAPTURE_DATA_DIR"] = envvars.temporary_folder("capture-send-")
+        os.environ["CAPTURE_DATA_DIR"] = files.temporary_folder("capture-send-")
     _pass_bind_to_settings()
     try:
         if command in (["run"], ["web"], ["worker"]) and not {"-h", "--help"} & set(sys.argv):

@@ -15,7 +15,7 @@ from csp.constants import NONE, SELF
 from django.core.exceptions import ImproperlyConfigured
 
 from capture.core import envvars as env
-from capture.core import logs
+from capture.core import files, logs
 from capture.core.db import wal
 
 django_stubs_ext.monkeypatch()
@@ -25,10 +25,10 @@ MIB = 1024 * KIB
 
 # Storage and keys
 
-CAPTURE_DATA_DIR = env.private_folder(
+CAPTURE_DATA_DIR = files.private_folder(
     env.read("CAPTURE_DATA_DIR", platformdirs.user_data_path("capture"), Path).expanduser()
 )
-SECRET_KEY = env.secret("CAPTURE_SECRET_KEY", "", str) or env.stored_secret(
+SECRET_KEY = env.secret("CAPTURE_SECRET_KEY", "", str) or files.stored_secret(
     CAPTURE_DATA_DIR / "secret.key", lambda: secrets.token_urlsafe(48)
 )
 CAPTURE_ENCRYPTION_KEYS: list[str] = env.secret("CAPTURE_ENCRYPTION_KEYS", [], env.words)

@@ -2,7 +2,7 @@
 
 import os
 
-from capture.core.envvars import temporary_folder
+from capture.core.files import temporary_folder
 
 for name in [name for name in os.environ if name.startswith("CAPTURE_")]:
     del os.environ[name]

@@ -1,7 +1,6 @@
 """Changing the encryption key while other processes go on reading and writing secrets."""
 
 import fcntl
-import os
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -10,6 +9,7 @@ from django.apps import apps
 from django.db import transaction
 from django.db.models import Model
 
+from capture.core import files
 from capture.core.db.connecting import yield_to_writers
 from capture.core.db.encryption import EncryptedField, key_file
 from capture.core.models import Keyring
@@ -26,18 +26,7 @@ def one_rotation_at_a_time() -> Iterator[None]:
 
 
 def write_key_file(keys: Sequence[str]) -> None:
-    """Whole and on disk before any secret depends on it."""
-    path = key_file().resolve()
-    draft = path.with_suffix(".new")
-    with draft.open("w") as file:
-        print(*keys, sep="\n", file=file, flush=True)
-        os.fsync(file.fileno())
-    draft.replace(path)
-    folder = os.open(path.parent, os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
+    files.replace_secret(key_file(), "\n".join(keys))
 
 
 def encrypt_again() -> int:

@@ -1,13 +1,10 @@
 """Reads settings from environment variables, and names the variable when a value is unusable."""
 
-import atexit
 import ipaddress
 import json
 import os
 import re
-import shutil
 import ssl
-import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -171,32 +168,3 @@ def certificates_file(text: str) -> str:
     except ssl.SSLError:
         raise ValueError(f"{path} holds no certificates in PEM form") from None
     return path
-
-
-def private_folder(path: Path) -> Path:
-    try:
-        path.mkdir(mode=0o700, parents=True, exist_ok=True)
-        if path.stat().st_mode & 0o077:
-            path.chmod(0o700)
-    except OSError as error:
-        raise ImproperlyConfigured(f"The data folder {path} is not usable: {error.strerror}.") from None
-    return path.resolve()
-
-
-def temporary_folder(prefix: str) -> str:
-    """One that goes when the process ends."""
-    path = tempfile.mkdtemp(prefix=prefix)
-    atexit.register(shutil.rmtree, path, ignore_errors=True)
-    return path
-
-
-def stored_secret(path: Path, generate: Callable[[], str]) -> str:
-    """Return the secret in a file, generating it first if there is none."""
-    if not path.exists():
-        with tempfile.NamedTemporaryFile("w", dir=path.parent) as draft:
-            print(generate(), file=draft, flush=True)
-            os.fsync(draft.fileno())
-            # A link appears whole and never replaces, so processes that start together agree on one secret.
-            with suppress(FileExistsError):
-                path.hardlink_to(draft.name)
-    return path.read_text().strip()

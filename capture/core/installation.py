@@ -9,7 +9,7 @@ from django.db.migrations.executor import MigrationExecutor
 from django.db.migrations.recorder import MigrationRecorder
 
 from capture.core.db import encryption, migrating
-from capture.core.envvars import stored_secret
+from capture.core.files import stored_secret
 from capture.core.models import Keyring, Plan, Project, User
 
 OPERATOR = "admin"

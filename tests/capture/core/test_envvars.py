@@ -6,6 +6,7 @@ import pytest
 from django.core.exceptions import ImproperlyConfigured
 
 from capture.core import envvars as env
+from capture.core import files
 
 
 @pytest.fixture
@@ -51,12 +52,12 @@ def test_an_unusable_value_names_its_variable(read, parse, text):
 
 def test_the_data_folder_is_closed_to_others(tmp_path):
     tmp_path.chmod(0o755)
-    assert env.private_folder(tmp_path).stat().st_mode & 0o777 == 0o700
+    assert files.private_folder(tmp_path).stat().st_mode & 0o777 == 0o700
 
 
 def test_processes_that_start_together_agree_on_one_secret(tmp_path):
     with ThreadPoolExecutor(8) as pool:
-        found = set(pool.map(lambda _: env.stored_secret(tmp_path / "key", secrets.token_hex), range(8)))
+        found = set(pool.map(lambda _: files.stored_secret(tmp_path / "key", secrets.token_hex), range(8)))
     assert found == {(tmp_path / "key").read_text().strip()}
 
 
