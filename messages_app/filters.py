@@ -7,8 +7,7 @@ from django.db.models import Q, QuerySet
 
 from capture.core.actors import Actor, actor_of
 from capture.core.db.indexes import one_of
-from capture.core.filters import ListFilter, TextFilter, matching_any
-from capture.core.ranges import RangeFilter
+from capture.core.filters import ListFilter, RangeFilter, TextFilter, matching_any
 from deliveries.models import Addressee, Delivery
 from deliveries.queue.searching import as_id, digests_for, fold, of_customer, spellings, to_recipient
 from messages_app.models import Message, MessageStatus, Tag

@@ -1,6 +1,7 @@
 """What the filters of all lists share: text that stays out of URLs, and saying what is in force."""
 
 from collections.abc import Collection
+from datetime import timedelta
 from typing import Any, ClassVar
 
 import django_filters
@@ -8,13 +9,16 @@ from django import forms
 from django.core.validators import ProhibitNullCharactersValidator
 from django.db.models import Q, QuerySet
 from django.http import QueryDict
+from django.utils import timezone
 from django.utils.text import Truncator, capfirst
 
 from capture.core import sealing
 from capture.core.actors import actor_of
+from capture.core.db.ids import first_id
 
 # Up to this many ids are written into a query, where they let the database start from its index.
 FEW = 1000
+_SPANS = {"24h": timedelta(hours=24), "7d": timedelta(days=7), "30d": timedelta(days=30)}
 
 
 class TextField(forms.CharField):
@@ -30,6 +34,19 @@ class TextFilter(django_filters.CharFilter):
 
     def __init__(self, *, max_length: int = 500, **options: Any) -> None:
         super().__init__(max_length=max_length, **options)
+
+
+class RangeFilter(django_filters.ChoiceFilter):
+    """The time range of the Messages and Deliveries lists."""
+
+    def __init__(self, **kwargs: Any) -> None:
+        choices = [("24h", "Last 24 hours"), ("7d", "Last 7 days"), ("30d", "Last 30 days"), ("all", "All time")]
+        super().__init__(choices=choices, empty_label=None, **kwargs)
+
+    def filter(self, queryset: QuerySet[Any], value: str) -> QuerySet[Any]:
+        if value not in _SPANS:
+            return queryset
+        return queryset.filter(pk__gte=first_id(queryset.model._meta.pk.prefix, timezone.now() - _SPANS[value]))
 
 
 def _refuse_customer(value: Any) -> None:

@@ -11,8 +11,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from capture.core.actors import Actor, actor_of
 from capture.core.db.indexes import one_of
 from capture.core.exceptions import Denied
-from capture.core.filters import ListFilter, TextFilter
-from capture.core.ranges import RangeFilter
+from capture.core.filters import ListFilter, RangeFilter, TextFilter
 from deliveries.models import (
     Channel,
     Delivery,
