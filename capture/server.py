@@ -16,7 +16,7 @@ from gunicorn.app.base import BaseApplication
 from gunicorn.asgi.protocol import ASGIProtocol
 from gunicorn.workers import gasgi
 
-from capture.core.scheduling import take_turns
+from capture.core.cpu import take_turns
 from capture.gateway import Gateway
 from deliveries.transports.outbound.idle import raise_descriptor_limit
 

@@ -12,7 +12,7 @@ from django.conf import settings
 from django.db import connection
 from django.utils import timezone
 
-from capture.core import scheduling
+from capture.core import cpu
 from capture.core.db import presence
 from capture.core.db.connecting import describe_outage, forget_plans, unless_locked, yield_to_writers
 from capture.core.db.limits import DRAIN, IMPATIENT, set_limits, time_limits
@@ -38,8 +38,8 @@ def drain(cluster: str, slot: int) -> None:
     stop = StopRequest()
     # Each sender that waits for the interpreter wakes this often to ask for it, which at the usual 5 ms adds up.
     sys.setswitchinterval(0.05)
-    scheduling.take_turns()
-    scheduling.keep_to_one_core(slot, among=settings.CAPTURE_DRAINS)
+    cpu.take_turns()
+    cpu.keep_to_one_core(slot, among=settings.CAPTURE_DRAINS)
     Drain(cluster, slot).run(stop)
     if stop:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)

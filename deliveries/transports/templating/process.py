@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from multiprocessing import Pipe
 from typing import Any
 
-from capture.core.scheduling import let_use_any_core
+from capture.core.cpu import let_use_any_core
 
 _EXCESSES = {
     -signal.SIGPROF: "takes more time than is allowed",
