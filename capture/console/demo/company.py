@@ -25,6 +25,10 @@ USERS = {
 }
 
 
+def live_shop() -> Environment:
+    return Environment.objects.get(project__name="Shop", name=Environment.Name.LIVE)
+
+
 def create(receivers: Receivers) -> None:
     Project.objects.update(name="Shop")
     limited = Plan.objects.create(name="Team", retention_days=90, monthly_limit=5000)

@@ -1,10 +1,11 @@
 """The Shop's portal, and a customer who uses it."""
 
 from capture.console.demo import events
+from capture.console.demo.company import live_shop
 from capture.console.demo.receivers import Receivers
 from capture.core import customers
 from capture.core.actors import CAPTURE, Actor, Customer
-from capture.core.models import Environment, Portal
+from capture.core.models import Portal
 from capture.core.portals import save_portal
 from capture.core.writing import save_record
 from deliveries.endpoints.configuration import save_endpoint
@@ -22,12 +23,8 @@ _OFFERED = {
 }
 
 
-def _shop() -> Environment:
-    return Environment.objects.get(project__name="Shop", name=Environment.Name.LIVE)
-
-
 def create(receivers: Receivers) -> None:
-    shop = _shop()
+    shop = live_shop()
     save_portal(CAPTURE, Portal(project=shop.project), {"colour": "#0f766e"})
     for name, description in _OFFERED.items():
         known = shop.project.event_types.filter(name=name).first() or EventType(project=shop.project)
@@ -41,4 +38,4 @@ def create(receivers: Receivers) -> None:
 
 
 def link() -> str:
-    return customers.make_link(CAPTURE, _shop(), ID, life=customers.LONGEST_LIFE).url()
+    return customers.make_link(CAPTURE, live_shop(), ID, life=customers.LONGEST_LIFE).url()

@@ -2,14 +2,14 @@
 
 import json
 
-from capture.core.models import Environment
+from capture.console.demo.company import live_shop
 from messages_app import addressing, attachments
 from messages_app.models import Message
 from messages_app.publishing import PublishContext, publish
 
 
 def send_receipt() -> None:
-    shop = Environment.objects.get(project__name="Shop", name=Environment.Name.LIVE)
+    shop = live_shop()
     payload = {"title": "Your receipt for order 48102", "text": "Thank you for your order. Your receipt is attached."}
     message = Message(event_type="receipt.issued", payload=json.dumps(payload), publisher="storefront")
     message.new_tags = ["48102"]

@@ -99,7 +99,7 @@ class ApiKeyAdmin(OperatorAdmin[ApiKey]):
             return "Revoked"
         if not key.expires_at:
             return "Never"
-        day = date_format(timezone.localtime(key.expires_at), "j M Y")
+        day = date_format(timezone.localtime(key.expires_at))
         return day if key.expires_at > timezone.now() else f"Expired {day}"
 
     @admin.action(description="Revoke", permissions=["change"])

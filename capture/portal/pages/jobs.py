@@ -31,18 +31,21 @@ class OrderPage(PortalView):
         raise NotImplementedError
 
     @property
-    def is_for_one(self) -> bool:
+    def is_for_one_endpoint(self) -> bool:
         return "pk" in self.kwargs
 
+    def _require_role(self) -> None:
+        self.actor.require(Role.CONTRIBUTOR, self.endpoint if self.is_for_one_endpoint else [], self.action)
+
     def get(self, request: HttpRequest) -> HttpResponse:
-        self.actor.require(Role.CONTRIBUTOR, self.endpoint if self.is_for_one else [], self.action)
+        self._require_role()
         usual = self.usual_since().replace(second=0, microsecond=0).isoformat()
         form, seen_at, counted = SinceForm({"since": usual} | request.GET.dict()), timezone.now(), {}
         with self.telling_refusals():
             counted = self.count(form.cleaned_data["since"], seen_at) if form.is_valid() else {}
         return self.show(
             self.action,
-            endpoint=self.endpoint if self.is_for_one else None,
+            endpoint=self.endpoint if self.is_for_one_endpoint else None,
             form=form,
             seen_at=seen_at,
             running=jobs.under_way(Job.objects.visible_to(self.actor)),
@@ -50,7 +53,7 @@ class OrderPage(PortalView):
         )
 
     def post(self, request: HttpRequest) -> HttpResponse:
-        self.actor.require(Role.CONTRIBUTOR, self.endpoint if self.is_for_one else [], self.action)
+        self._require_role()
         if (form := ConfirmationForm(request.POST)).is_valid():
             with self.telling_refusals():
                 return self.lead_to("job", self.start(**form.cleaned_data).pk)
@@ -63,7 +66,7 @@ class ResubmitPage(OrderPage):
 
     @cached_property
     def failures(self) -> Events:
-        endpoints = self.endpoints.filter(pk=self.endpoint.pk) if self.is_for_one else self.endpoints
+        endpoints = self.endpoints.filter(pk=self.endpoint.pk) if self.is_for_one_endpoint else self.endpoints
         return FailureEvent.objects.unresolved().visible_to(self.actor).filter(endpoint__in=endpoints)
 
     def usual_since(self) -> datetime:
