@@ -4,6 +4,7 @@ import argparse
 import atexit
 import gc
 import os
+import signal
 import sys
 from importlib.metadata import version
 
@@ -44,6 +45,11 @@ def main() -> None:
             execute_from_command_line()
     except ImproperlyConfigured as error:
         sys.exit(str(error))
+    except KeyboardInterrupt:
+        if "--traceback" in sys.argv:
+            raise
+        print("Interrupted. The command did not finish.", file=sys.stderr)
+        sys.exit(128 + signal.SIGINT)
     except OUTAGES as error:
         if "--traceback" in sys.argv:
             raise

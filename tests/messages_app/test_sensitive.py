@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from django.db import connection, transaction
+from django.db import IntegrityError, connection, transaction
 from django.test.utils import CaptureQueriesContext
 
 from capture.console import rotation
@@ -188,3 +188,10 @@ def test_another_developer_cannot_guess_a_code_by_repeating_its_key(api, api_as,
     right, wrong = (other.post("/api/messages", body | {"payload": guess}, expect=409) for guess in (CODE, "000"))
     assert right == wrong
     assert Api(operator, live).post("/api/messages", body)["id"] == first["id"]
+
+
+@pytest.mark.parametrize("flag", ["sensitive", "person_erased"])
+def test_the_database_refuses_a_withheld_message_with_its_payload(api, flag):
+    api.post("/api/messages", {"event_type": "a", "payload": 1})
+    with pytest.raises(IntegrityError, match="withheld_payload_is_empty"), transaction.atomic():
+        Message.objects.update(**{flag: True})

@@ -124,6 +124,11 @@ def test_a_worker_before_set_up(install):
     assert "run `capture setup`" in complaint_of(install().command("worker", check=False))
 
 
+def test_ctrl_c_ends_a_command_with_a_sentence(install):
+    done = install().command("shell", "-c", "raise KeyboardInterrupt", check=False)
+    assert (done.returncode, done.stderr) == (130, "Interrupted. The command did not finish.\n")
+
+
 def test_a_chunked_body(capture, connection):
     status, answer = publish(connection, capture, iter([b'{"event_type": "unrouted", "pay', b'load": [1,  2]}']))
     assert (status, connection.sock is not None) == (202, True)
