@@ -67,6 +67,18 @@ def django_db_setup(django_db_setup, django_db_blocker):
         limits.set_limits(replace(limits.USUAL, idle_transaction=0))
 
 
+@pytest.fixture(scope="session", autouse=True)
+def emptying_by_deletion():
+    """After a test that commits. PostgreSQL's TRUNCATE would make new files for every table and index."""
+
+    def deletions(operations, style, tables, **options):
+        return [f"DELETE FROM {operations.quote_name(table)}" for table in tables]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("django.db.backends.postgresql.operations.DatabaseOperations.sql_flush", deletions)
+        yield
+
+
 @pytest.fixture(autouse=True)
 def commit_hooks(monkeypatch):
     """A test's own transaction never commits, so `on_commit` hooks run when the outermost block inside it ends."""

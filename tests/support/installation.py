@@ -72,7 +72,7 @@ class Installation:
             )
         self.started.append(process)
         if command not in _NOT_SERVING:
-            wait_until(lambda: self._is_healthy(process), 90)
+            wait_until(lambda: self._is_healthy(process))
         return process
 
     def _is_healthy(self, process):
@@ -121,9 +121,11 @@ class Installation:
         return found
 
     def running(self):
+        found = set()
         for process in [*self.started, *self._seen]:
-            self.family(process)
-        return [process for process in self._seen if _is_alive(process)]
+            if process not in found and _is_alive(process):  # Finding a family reads every process on the machine.
+                found.update(self.family(process))
+        return [process for process in found if _is_alive(process)]
 
     def kill(self, processes):
         for process in processes:

@@ -50,7 +50,7 @@ def _make_sqlite(folder):
 
 
 def _make_dump(folder):
-    with postgresql() as server:
+    with postgresql(fsync=False) as server:
         _migrate(folder, url := server.new_database())
         subprocess.run([programs_folder() / "pg_dump", "--no-owner", f"--file={folder}/dump", url], check=True)
     return folder / "dump"

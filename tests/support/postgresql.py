@@ -1,4 +1,4 @@
-"""A throwaway PostgreSQL. `python -m tests.support.postgresql COMMAND…` runs a command with DATABASE_URL set to one."""
+"""A throwaway PostgreSQL. `python -m tests.support.postgresql make test` runs the tests on one."""
 
 import os
 import secrets
@@ -50,7 +50,8 @@ class PostgreSQL:
 
 
 @contextmanager
-def postgresql():
+def postgresql(*, fsync=True):
+    """Only timings need `fsync`. What was written outlasts a crash of the server without it."""
     if not programs_folder():
         raise FileNotFoundError("PostgreSQL's server programs are missing. On Debian: apt-get install postgresql")
     with tempfile.TemporaryDirectory(prefix="capture-postgresql-") as folder:
@@ -58,6 +59,9 @@ def postgresql():
         if server.owner:
             shutil.chown(folder, server.owner)
         server.run("initdb", "-D", "data", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--locale=C.UTF-8", "-N")
+        if not fsync:
+            with Path(folder, "data", "postgresql.conf").open("a") as configuration:
+                print("fsync = off", file=configuration)
         server.start()
         try:
             yield server
@@ -66,5 +70,5 @@ def postgresql():
 
 
 if __name__ == "__main__":
-    with postgresql() as started:
+    with postgresql(fsync=False) as started:
         sys.exit(subprocess.call(sys.argv[1:], env=os.environ | {"DATABASE_URL": started.new_database()}))

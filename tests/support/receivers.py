@@ -15,7 +15,7 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def wait_until(check, seconds=30):
+def wait_until(check, seconds=90):
     """Return the first true result. The limit only ends a test that would otherwise hang."""
     started = time.monotonic()
     while not (result := check()):

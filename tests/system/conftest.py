@@ -15,7 +15,7 @@ def database_server():
         yield None
         return
     require("postgresql")
-    with postgresql() as server:
+    with postgresql(fsync=False) as server:
         yield server
 
 

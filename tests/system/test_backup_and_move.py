@@ -35,7 +35,7 @@ def refusal(capture, *arguments):
 
 @pytest.fixture(scope="module")
 def server():
-    with postgresql() as started:
+    with postgresql(fsync=False) as started:
         yield started
 
 

@@ -54,7 +54,7 @@ def test_the_demo_has_a_history_and_live_traffic_and_leaves_nothing_behind(insta
 
     [code] = [row for row in history if row["channel"] == "Code mail"]
     wait_until(lambda: "has been erased" in sessions["admin"].get(f"{demo.origin}/deliveries/{code['id']}").text)
-    wait_until(lambda: [row["status"] for row in deliveries(q="buyer@example.com")] == ["succeeded"], 90)
+    wait_until(lambda: [row["status"] for row in deliveries(q="buyer@example.com")] == ["succeeded"])
 
     assert len(demo.running()) > 1
     assert list(tmp_path.glob("capture-demo-*"))

@@ -52,10 +52,10 @@ def test_every_line_is_an_object_and_debug_shows_no_secret(install, receiver):
         capture.endpoint("", channels=[channel | {"headers": {"X-Token": SECRET}}], retry_delays=[])
     capture.publish([SECRET])
     capture.request("POST", f"/in/{SECRET}?token={SECRET}")
-    wait_until(lambda: capture.log.read_text().count('"deliveries.attempts"') == 2, 60)
+    wait_until(lambda: capture.log.read_text().count('"deliveries.attempts"') == 2)
     web = next(each for each in process.children() if serves(each))
     web.children()[0].kill()
-    wait_until(lambda: "gunicorn" in capture.log.read_text(), 30)
+    wait_until(lambda: "gunicorn" in capture.log.read_text())
     process.send_signal(signal.SIGTERM)
     assert process.wait(60) == 0
 

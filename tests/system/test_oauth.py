@@ -16,7 +16,7 @@ def test_a_refresh_token_that_works_once_survives_many_senders_and_a_restart(cap
         for run in (1, 2):
             capture.publish([run])
             worker = capture.start("worker")
-            wait_until(lambda run=run: len(capture.deliveries("succeeded")) == 20 * run, 60)
+            wait_until(lambda run=run: len(capture.deliveries("succeeded")) == 20 * run)
             worker.terminate()
             worker.wait(60)
             assert len(provider.forms) == run

@@ -26,7 +26,7 @@ def relay(capture):
 
 def outcome_of(capture, message):
     path = f"/api/deliveries/{message['deliveries'][0]}"
-    wait_until(lambda: capture.request("GET", path).json().get("completed_at"), 90)
+    wait_until(lambda: capture.request("GET", path).json().get("completed_at"))
     return capture.get(path)["status"], capture.get(path)["attempt_count"]
 
 
@@ -100,7 +100,7 @@ def test_a_worker_waits_for_writes_as_it_starts_and_not_as_it_stops(capture, dat
     [message] = capture.publish([1])
     with spell():
         worker = capture.start("worker")
-        wait_until(lambda: "Trying again" in capture.log.read_text(), 60)
+        wait_until(lambda: "Trying again" in capture.log.read_text())
     assert outcome_of(capture, message) == ("succeeded", 1)
     assert "prune" in capture.command("shell", "-c", "print(Schedule.objects.values('func'))").stdout
     with spell():

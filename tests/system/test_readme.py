@@ -28,6 +28,6 @@ def test_the_first_webhook_is_verified(install):
             capture.started.append(psutil.Popen(["bash", "-c", f"{commands}\nwait"], env=variables, **options))
 
     terminal(first)
-    wait_until(lambda: "Ctrl-C stops it" in capture.log.read_text(), 90)
+    wait_until(lambda: "Ctrl-C stops it" in capture.log.read_text())
     terminal(second)
-    wait_until(lambda: re.search(r"`(Verified .*?)`", section)[1] in capture.log.read_text(), 60)
+    wait_until(lambda: re.search(r"`(Verified .*?)`", section)[1] in capture.log.read_text())

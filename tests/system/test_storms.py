@@ -22,13 +22,13 @@ def test_a_storm_outlasts_a_killed_worker(capture, receiver):
     for _ in range(4):
         capture.publish([{"title": "Pump stopped"}] * 500)
     doomed = capture.start("worker")
-    wait_until(lambda: capture.deliveries("cancelled"), 60)
+    wait_until(lambda: capture.deliveries("cancelled"))
     capture.kill(capture.family(doomed))
     capture.start("worker")
-    wait_until(lambda: not (capture.deliveries("pending") or capture.deliveries("in_flight")), 60)
+    wait_until(lambda: not (capture.deliveries("pending") or capture.deliveries("in_flight")))
 
     capture.request("PATCH", path, json={"throttle": None}).raise_for_status()
-    wait_until(lambda: len(capture.deliveries("succeeded")) == 4, 60)
+    wait_until(lambda: len(capture.deliveries("succeeded")) == 4)
     by_id = {request.headers["webhook-id"]: request.json for request in hook.received}
     assert [payload.get("count") for payload in by_id.values()] == [None, None, None, 1997]
 
@@ -36,7 +36,7 @@ def test_a_storm_outlasts_a_killed_worker(capture, receiver):
 @pytest.mark.needs("postgresql")
 def test_a_running_period_moves_to_postgresql(tmp_path_factory, receiver):
     hook = receiver()
-    with closing(Installation(tmp_path_factory.mktemp("old"))) as old, postgresql() as server:
+    with closing(Installation(tmp_path_factory.mktemp("old"))) as old, postgresql(fsync=False) as server:
         running = old.set_up().start("run")
         path = add_throttled_channel(old, hook)
         old.publish([{"title": "Pump stopped"}] * 5)

@@ -271,7 +271,7 @@ def test_what_was_waiting_goes_out_in_order_with_its_secrets(old):
 def test_a_job_goes_on_and_a_failure_can_be_repaired(old):
     old.capture.post(f"/api/deliveries/{old.holder['deliveries'][0]}/retry")
     wait_until(lambda: status_of(old.capture, old.blocked) == "succeeded")
-    wait_until(lambda: all(status_of(old.capture, message) == "succeeded" for message in old.in_job), 90)
+    wait_until(lambda: all(status_of(old.capture, message) == "succeeded" for message in old.in_job))
     assert wait_until(lambda: old.capture.get(f"/api/jobs/{old.job['id']}")["done"] == 2)
 
 

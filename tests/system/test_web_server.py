@@ -179,7 +179,7 @@ def test_stalled_clients_are_dropped_in_the_end(impatient):
         for stall in [each for each in stalls if sys.platform == "linux" or "unread" not in each]:
             stalled.enter_context(client(impatient, STALLS[stall]))
         assert impatient.request("GET", "/healthz").ok
-        wait_until(lambda: not clients_of(impatient), 60)
+        wait_until(lambda: not clients_of(impatient), 60)  # Less than the usual 75 seconds.
 
 
 def test_a_dripping_body_is_refused_in_the_end(impatient):

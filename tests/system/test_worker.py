@@ -59,7 +59,7 @@ def held(receiver):
 
 def outcome_of(capture, message):
     path = f"/api/deliveries/{message['deliveries'][0]}"
-    wait_until(lambda: capture.get(path)["completed_at"], 60)
+    wait_until(lambda: capture.get(path)["completed_at"])
     delivery = capture.get(path)
     return delivery["status"], delivery["attempt_count"]
 
