@@ -2,7 +2,7 @@
 
 import argparse
 
-from tests.benchmarks import browsing, costs, databases, draining, peer, publishing, upgrading
+from tests.benchmarks import browsing, costs, databases, draining, features, peer, publishing, upgrading
 from tests.benchmarks.rig import Rig
 
 PARTS = {
@@ -17,6 +17,7 @@ PARTS = {
     "sqlite": publishing.beside_a_drain_on_sqlite,
     "cost": costs.per_delivery,
     "history": browsing.long_history,
+    "features": features.at_ten_times,
     "large": draining.large_payloads,
     "wide": draining.wide_payloads,
     "attachment": draining.attachment_to_many,

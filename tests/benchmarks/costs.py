@@ -1,22 +1,13 @@
 """What one delivery costs in processor time and on disk, for sizing an installation."""
 
 import json
-from contextlib import suppress
 from pathlib import Path
 
 import psutil
 
 from tests.benchmarks.publishing import SINGLES
-from tests.benchmarks.rig import ENDPOINTS, hammer, message, report, seed, stop
+from tests.benchmarks.rig import ENDPOINTS, cpu_seconds, hammer, message, report, seed, stop
 from tests.support.receivers import wait_until
-
-
-def _cpu_seconds(processes):
-    total = 0
-    for process in processes:
-        with suppress(psutil.NoSuchProcess):
-            total += sum(process.cpu_times()[:4])  # With that of the children which have ended.
-    return total
 
 
 def per_delivery(rig):
@@ -25,7 +16,7 @@ def per_delivery(rig):
 
         def measure(name, process, work):
             def spent():
-                return _cpu_seconds(capture.family(process)), _cpu_seconds([server, *server.children()])
+                return cpu_seconds(capture.family(process)), cpu_seconds([server, *server.children()])
 
             before, count, after = spent(), work(), spent()
             ours, theirs = (1000 * (end - start) / count for start, end in zip(before, after, strict=True))

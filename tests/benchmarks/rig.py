@@ -118,6 +118,14 @@ def memory_of(capture, process):
     return total / 1e6
 
 
+def cpu_seconds(processes):
+    total = 0
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            total += sum(process.cpu_times()[:4])  # With that of the children which have ended.
+    return total
+
+
 def message(number, endpoints=ENDPOINTS, **fields):
     return {"event_type": f"event.{number % endpoints}", "payload": PAYLOAD, **fields}
 

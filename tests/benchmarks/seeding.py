@@ -4,21 +4,26 @@ import json
 from datetime import timedelta
 from itertools import islice
 
+import time_machine
 from django.db import connection, transaction
 from django.test import Client
+from django.utils import timezone
 from django_q.tasks import async_task
 
 from capture.core.actors import CAPTURE
 from capture.core.customers import make_link
+from capture.core.db import bulk
+from capture.core.db.ids import new_id
 from capture.core.db.limits import MAINTENANCE, time_limits
-from capture.core.models import ApiKey, AuditEntry, Environment, Project, User
+from capture.core.models import ApiKey, AuditEntry, Environment, Project, User, keyed_digest
 from capture.core.people import save_key
 from capture.core.sealing import seal
 from capture.portal.visits import COOKIE
 from deliveries.endpoints.configuration import save_endpoint
 from deliveries.endpoints.connections import save_connection
 from deliveries.endpoints.roles import set_role
-from deliveries.models import Connection, Delivery, Endpoint, Status
+from deliveries.models import Attempt, Connection, Delivery, Endpoint, Status, Suppression
+from deliveries.transports.outcomes import SuppressionCause
 from failures import tallies
 from failures.models import FailureEvent
 from messages_app import cancellations
@@ -72,6 +77,25 @@ def backlog(count, endpoint_count, stem="event", sessions=0, payload_bytes=None)
     )
     while batch := list(islice(messages, 10 if payload_bytes else 1000)):
         publish(live.pk, batch)
+
+
+def past_retention(count):
+    """Messages that were delivered long ago."""
+    with time_machine.travel(timezone.now() - timedelta(days=400)):
+        backlog(count, 1)
+        now = timezone.now()
+    with transaction.atomic():
+        Delivery.objects.update(status=Status.SUCCEEDED, attempt_count=1, next_attempt_at=None, completed_at=now)
+        ids = Delivery.objects.values_list("pk", flat=True)
+        bulk.insert([Attempt(delivery_id=pk, at=now, succeeded=True) for pk in ids])
+
+
+@transaction.atomic
+def suppressions(count):
+    """The Nth is for goneN@example.com."""
+    entry = Suppression(environment=_live(), recipient="g***@example.com", cause=SuppressionCause.COMPLAINT)
+    digests = (keyed_digest(f"gone{n}@example.com") for n in range(count))
+    bulk.insert([bulk.variant(entry, id=new_id("sup"), recipient_digest=digest) for digest in digests])
 
 
 def one_task_per_delivery():
