@@ -41,6 +41,8 @@ def main() -> None:
         settings.INSTALLED_APPS  # noqa: B018  Django would hide a bad setting behind "Unknown command".
         if command in ([], ["-h"], ["--help"]):
             print(_overview())
+        elif command == ["send"]:  # Loading the apps would nearly double its time.
+            load_command_class("messages_app", "send").run_from_argv(sys.argv)
         else:
             execute_from_command_line()
     except ImproperlyConfigured as error:

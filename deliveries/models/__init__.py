@@ -8,7 +8,6 @@ from deliveries.models.deliveries import (
     FailureKind,
     Priority,
     Screening,
-    SourceKind,
     Status,
     Turn,
     to_recipients,
@@ -23,6 +22,7 @@ from deliveries.models.suppressions import Suppression
 from deliveries.models.throttles import Mention, OpenSummary, Period, Ruling
 from deliveries.models.tokens import KeptToken
 from deliveries.models.workers import Heartbeat
+from deliveries.transports.source_kinds import SourceKind
 
 __all__ = [
     "SUPERSEDABLE",

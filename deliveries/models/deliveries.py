@@ -17,6 +17,7 @@ from deliveries.models.destinations import Channel
 from deliveries.models.endpoints import Endpoint
 from deliveries.models.lanes import Pace
 from deliveries.transports.kinds import FOR_CUSTOMERS
+from deliveries.transports.source_kinds import SourceKind
 
 
 class Status(models.TextChoices):
@@ -52,14 +53,6 @@ class FailureKind(models.TextChoices):
     FAILED = "failed"
     DEAD_LETTERED = "dead_lettered", "Dead-lettered"
     UNSUPPORTED = "unsupported"
-
-
-class SourceKind(models.TextChoices):
-    ALERTING = "alerting", "Alerting"
-    FLOW_BUILDER = "flow_builder", "FlowBuilder"
-    REPORTER = "reporter", "Reporter"
-    PLATFORM_APP = "platform_app", "PlatformApp"
-    API = "api", "Api"
 
 
 class Priority(models.IntegerChoices):

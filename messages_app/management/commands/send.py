@@ -1,3 +1,5 @@
+"""A client of the API. `capture.cli` runs it without loading the apps, so it must import no model."""
+
 import json
 import re
 import sys
@@ -12,10 +14,9 @@ from django.core.management import BaseCommand, CommandError, CommandParser
 from capture.core import envvars, surrogates
 from capture.core.api.parsers import describe_json_error
 from capture.core.origins import public_link
-from deliveries.models import SourceKind
 from deliveries.transports.outbound.faults import explain
 from deliveries.transports.posting import describe_status
-from messages_app.models import MessageStatus
+from deliveries.transports.source_kinds import SourceKind
 
 TIMEOUT_SECONDS = 30
 OPTIONAL_FIELDS = [
@@ -61,7 +62,7 @@ class Command(BaseCommand):
         if options["attach"]:
             message["attachments"] = list(map(_read_attachment, options["attach"]))
         receipt = _post(origin, key, message | {"event_type": event_type, "payload": _read_payload(file)})
-        if receipt["status"] == MessageStatus.NO_ENDPOINT:
+        if receipt["status"] == "no_endpoint":
             self.stderr.write(f"The message is stored, but no endpoint matches {event_type!r}.")
             self.stderr.write("If the endpoint mails or texts whoever a message names, add --to ADDRESS.")
         return str(receipt["id"])
