@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 from django.db import transaction
-from django.db.models import Count, Q
+from django.db.models import Count, Q, Value
 from django.template.defaultfilters import pluralize
 from django.urls import reverse
 from django.utils import timezone
@@ -70,12 +70,12 @@ def sum_up_more() -> None:
 def _sum_up_for(seconds: float) -> bool:
     """Returns whether that was time enough."""
     ended = Period.objects.filter(ends_at__lte=timezone.now()).order_by("ends_at")
-    stop_at = time.monotonic() + seconds
+    with_owners, stop_at = ended.select_related("channel__endpoint"), time.monotonic() + seconds
     while ended.exists():  # Without a transaction, which on SQLite would take the write lock.
         if (started := time.monotonic()) >= stop_at:
             return False
         with transaction.atomic():
-            if not (period := ended.select_for_update(skip_locked=True).first()):
+            if not (period := with_owners.select_for_update(skip_locked=True, of=["self"]).first()):
                 break
             _send_summary(period)
             forget_unsent(period.pk)
@@ -169,7 +169,8 @@ def _stand_in(period: Period) -> StandIn | None:
 def _payload(
     period: Period, count: int, firing_again: list[str], stand_in: StandIn | None, link: str | None
 ) -> dict[str, Any]:
-    subjects = _commonest_subjects(period)
+    resolved = Ruling.objects.held_in(period.pk).filter(IS_OVER).count()
+    subjects = _commonest_subjects(period, count, any_resolved=bool(resolved))
     lines = [f"Firing again: {subject}" for subject in firing_again[:LISTED_SUBJECTS]]
     if (more := len(firing_again) - LISTED_SUBJECTS) > 0:
         lines.append(f"and {more:,} more firing again")
@@ -183,7 +184,7 @@ def _payload(
         "text": "\n".join(lines),
         "link": link,
         "count": count,
-        "resolved": Ruling.objects.held_in(period.pk).filter(IS_OVER).count(),
+        "resolved": resolved,
         "subjects": subjects,
         "firing_again": firing_again[:LISTED_SUBJECTS],
         "key": key or None,
@@ -197,9 +198,11 @@ def _payload(
     return payload
 
 
-def _commonest_subjects(period: Period) -> list[Subject]:
+def _commonest_subjects(period: Period, count: int, *, any_resolved: bool) -> list[Subject]:
     held = Ruling.objects.held_in(period.pk)
-    if beyond := held.order_by("pk").values_list("pk", flat=True)[SUBJECTS_READ : SUBJECTS_READ + 1]:
+    beyond = held.order_by("pk").values_list("pk", flat=True)[SUBJECTS_READ : SUBJECTS_READ + 1]
+    if count > SUBJECTS_READ and beyond:
         held = held.filter(pk__lt=beyond[0])
-    counted = held.values_list("subject").annotate(count=Count("*"), resolved=Count("pk", filter=Q(IS_OVER)))
+    resolved = Count("pk", filter=Q(IS_OVER)) if any_resolved else Value(0)
+    counted = held.values_list("subject").annotate(count=Count("*"), resolved=resolved)
     return [Subject(*row) for row in counted.order_by("-count", "subject")[:LISTED_SUBJECTS]]

@@ -128,6 +128,17 @@ class Migration(migrations.Migration):
             model_name="endpoint",
             index=models.Index(fields=["environment", "made_by_customer", "name", "id"], name="endpoint_choices"),
         ),
+        migrations.AddField(
+            model_name="mention",
+            name="is_held",
+            field=models.BooleanField(default=False),
+        ),
+        migrations.AddIndex(
+            model_name="mention",
+            index=models.Index(
+                condition=models.Q(("is_held", False)), fields=["incident", "id"], name="mention_let_through"
+            ),
+        ),
         migrations.AddIndex(
             model_name="endpoint",
             index=models.Index(fields=["made_by_customer", "name"], name="endpoint_by_maker"),

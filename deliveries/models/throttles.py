@@ -63,11 +63,16 @@ class Mention(models.Model):
     # A digest of the channel, the recipient and the alert's group.
     incident = models.CharField(max_length=32)
     is_resolved = models.BooleanField()
+    # As its ruling has it, so that the last one heard is found without reading a storm.
+    is_held = models.BooleanField(default=False)
     delivery = models.ForeignKey(Delivery, models.SET_NULL, null=True, related_name="+")
     at = models.DateTimeField(default=timezone.now, db_index=True)
 
     class Meta:
-        indexes = [models.Index(fields=["incident", "id"], name="mention_by_incident")]
+        indexes = [
+            models.Index(fields=["incident", "id"], name="mention_by_incident"),
+            models.Index(fields=["incident", "id"], condition=Q(is_held=False), name="mention_let_through"),
+        ]
 
     def __str__(self) -> str:
         return f"mention of {self.incident}"

@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from enum import Enum, auto
 from itertools import islice
 from queue import SimpleQueue
 
@@ -32,6 +33,8 @@ BATCH = 500
 PAYLOADS_AT_ONCE = 25
 # How long one channel's messages are read before the next channel has its turn.
 TURN_SECONDS = 0.25
+# How long a storm is left to another drain that is reading it too.
+STAND_BACK_SECONDS = 2
 WAIT_FOR_A_PROCESS_SECONDS = 5
 SUBJECT_LENGTH = 100
 
@@ -40,18 +43,27 @@ _MESSAGES = Delivery.objects.values_list(
 )
 
 
+class Next(Enum):
+    BATCH = auto()
+    # Until a claim names the channel again.
+    REST = auto()
+    STAND_BACK = auto()
+
+
 class Gate:
     """Takes the channels that it is told of in turn. Until the first, it has neither a thread nor a connection."""
 
     def __init__(self) -> None:
         self._turns = SimpleQueue[str | None]()
         self._listed: set[str] = set()
+        self._standing_back_until: dict[str, float] = {}
         self._thread: threading.Thread | None = None
 
     def visit(self, channel_ids: Iterable[str]) -> None:
         for channel_id in set(channel_ids) - self._listed:
-            self._listed.add(channel_id)
-            self._turns.put(channel_id)
+            if self._standing_back_until.get(channel_id, 0) <= time.monotonic():
+                self._listed.add(channel_id)
+                self._turns.put(channel_id)
         if self._listed and not (self._thread and self._thread.is_alive()):
             self._thread = threading.Thread(target=self._run, name="gate", daemon=True)
             try:
@@ -68,14 +80,17 @@ class Gate:
         set_limits(DRAIN)
         try:
             while channel_id := self._turns.get():
-                if self._take_turn(channel_id):
+                following = self._take_turn(channel_id)
+                if following == Next.STAND_BACK:
+                    self._standing_back_until[channel_id] = time.monotonic() + STAND_BACK_SECONDS
+                if following == Next.BATCH:
                     self._turns.put(channel_id)
                 else:
                     self._listed.discard(channel_id)
         finally:
             connection.close()
 
-    def _take_turn(self, channel_id: str) -> bool:
+    def _take_turn(self, channel_id: str) -> Next:
         """After a fault, the next claim finds the same deliveries and asks again."""
         try:
             if connection.connection is None:
@@ -87,17 +102,17 @@ class Gate:
                 logger.error("The throttle of %s has to wait: %s", channel_id, cause)
                 connection.close()
                 time.sleep(1)
-            return False
+            return Next.REST
 
 
-def rule_on_next(channel_id: str) -> bool:
-    """One batch. Returns whether there was any."""
+def rule_on_next(channel_id: str) -> Next:
+    """One batch."""
     channel = Channel.objects.select_related("endpoint").get(pk=channel_id)
     if not channel.throttle or channel.endpoint.paused:
-        return False
+        return Next.REST
     due = list(due_for_ruling(channel_id)[:BATCH] or due_for_ruling(channel_id, Priority.PACED)[:BATCH])
     if not due:
-        return False
+        return Next.REST
     traits, stop_at = {}, time.monotonic() + TURN_SECONDS
     for delivery, event, supersedes_key in _one_for_each_message(due):
         read = _read if event.payload else _read_sealed
@@ -105,9 +120,9 @@ def rule_on_next(channel_id: str) -> bool:
         if time.monotonic() >= stop_at:
             break
     started = time.monotonic()
-    transitions.apply_throttle(channel, [delivery for delivery in due if delivery.message_id in traits], traits)
+    came_first = transitions.apply_throttle(channel, [each for each in due if each.message_id in traits], traits)
     yield_to_writers(time.monotonic() - started)
-    return True
+    return Next.BATCH if came_first or len(due) < BATCH else Next.STAND_BACK
 
 
 def _one_for_each_message(deliveries: Sequence[Delivery]) -> Iterator[tuple[Delivery, Event, str]]:

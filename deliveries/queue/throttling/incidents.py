@@ -31,7 +31,7 @@ def last_words(channel: Channel, incidents: Collection[str], resolving: Collecti
     """By incident. One that its recipient never heard of is missing. `resolving` are groups that have a resolve."""
     if not incidents:
         return {}
-    heard = Mention.objects.filter(incident__in=incidents).exclude(_UNHEARD)
+    heard = Mention.objects.filter(incident__in=incidents, is_held=False).exclude(_UNHEARD)
     newest = Mention.objects.filter(pk__in=heard.values("incident").annotate(last=Max("pk")).values("last"))
     mentions = sorted([*newest, *_firings_without_ruling(channel, resolving)], key=lambda mention: mention.at)
     return {mention.incident: mention for mention in mentions}

@@ -19,11 +19,16 @@ THROTTLED = "The channel's throttle held it back. It is counted in a summary ins
 
 
 @transaction.atomic
-def apply_throttle(channel: Channel, deliveries: Sequence[Delivery], traits: Mapping[str, Traits]) -> None:
-    """`traits` are by message, and hold only for the throttle that this `channel` was read with."""
+def apply_throttle(channel: Channel, deliveries: Sequence[Delivery], traits: Mapping[str, Traits]) -> bool:
+    """Returns False, with nothing done, if another drain has begun to rule on the same deliveries.
+
+    `traits` are by message, and hold only for the throttle that this `channel` was read with.
+    """
     lock_throttle(channel)
+    if Ruling.objects.filter(pk__in=rows.ids_of(deliveries[:1])).exists():
+        return False
     if Channel.objects.values_list("throttle", flat=True).get(pk=channel.pk) != channel.throttle:
-        return
+        return True
     undecided = [delivery for delivery in deliveries if delivery.screening == Screening.UNDECIDED]
     if newly_passed := [each for each in undecided if traits[each.message_id].screening == Screening.PASSED]:
         _note_passes(newly_passed, deliveries)
@@ -44,6 +49,7 @@ def apply_throttle(channel: Channel, deliveries: Sequence[Delivery], traits: Map
     sessions.leave([*held, *dropped])
     if len(held) + len(dropped) < len(unruled):
         wake_drains()
+    return True
 
 
 def _note_passes(passed: Sequence[Delivery], batch: Sequence[Delivery]) -> None:
@@ -68,7 +74,9 @@ def _rule(channel: Channel, candidates: Sequence[tuple[Delivery, Traits]]) -> li
             ruling.period_id, ruling.subject = period.pk, traits.subject
         reopening.pop(incident, None)
         if incident:
-            mentions.append(Mention(incident=incident, is_resolved=traits.is_resolved, delivery_id=delivery.pk))
+            mention = Mention(incident=incident, is_resolved=traits.is_resolved, is_held=ruling.is_held)
+            mention.delivery_id = delivery.pk
+            mentions.append(mention)
         if incident and not ruling.is_held:
             heard[incident] = mentions[-1]
         elif last and last.is_resolved and not traits.is_resolved:

@@ -505,6 +505,23 @@ def test_a_crash_at_any_statement_changes_no_count(api, wire, wait):
     assert (len(titles(hook)), [summary["count"] for summary in summaries_at(hook)]) == (2, [5])
 
 
+@pytest.mark.parametrize(("count", "following"), [(3, gate.Next.BATCH), (4, gate.Next.STAND_BACK)])
+def test_a_gate_leaves_a_storm_to_one_that_is_ahead(api, wire, end_period, monkeypatch, count, following):
+    hook, apply_throttle = wire("webhook", throttle=throttle(1)), transitions.apply_throttle
+    api.publish_many(pumps(count))
+
+    def after_another_gate(channel, deliveries, traits):
+        assert apply_throttle(channel, deliveries[:2], traits)
+        return apply_throttle(channel, deliveries, traits)
+
+    with monkeypatch.context() as racing:
+        racing.setattr(gate, "BATCH", 4)
+        racing.setattr(transitions, "apply_throttle", after_another_gate)
+        assert gate.rule_on_next(hook.channel["id"]) == following
+    end_period()
+    assert (titles(hook), summaries_at(hook)[0]["count"]) == (["Pump 0 stopped"], count - 1)
+
+
 @pytest.mark.django_db(transaction=True)
 def test_publishers_and_workers_at_once(api, wire, monkeypatch):
     monkeypatch.setattr(gate, "BATCH", 7)
