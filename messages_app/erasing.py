@@ -2,6 +2,8 @@
 
 from collections.abc import Collection, Sequence
 
+from django.db.models import OuterRef, Subquery
+
 from capture.core.sealing import without_addresses
 from deliveries.endpoints import erasing
 from deliveries.models import Addressee, Delivery, Ruling
@@ -29,7 +31,9 @@ def naming_others(ids: Collection[str], digest: str) -> set[str]:
 
 def summaries_quoting(ids: Collection[str]) -> dict[str, bool]:
     """The throttles' summaries that stand for these messages, each with whether it is to someone whom they named."""
-    periods = Ruling.objects.filter(delivery__message__in=ids, is_held=True).values("period")
+    # As a join, PostgreSQL may read every ruling for each batch.
+    held_in = Subquery(Ruling.objects.filter(delivery=OuterRef("pk"), is_held=True).values("period"))
+    periods = set(Delivery.objects.filter(message__in=ids).values_list(held_in, flat=True).distinct()) - {None}
     # As in `held_in`, a list lets SQLite use the index.
     let_through = Ruling.objects.filter(period__in=periods, is_held__in=[False])
     summaries = let_through.filter(delivery__message__event_type=SUMMARY)
@@ -45,11 +49,12 @@ def erase_whole(ids: Collection[str]) -> None:
     erasing.remove_quotes(deliveries)
     erasing.remove_recipients(deliveries.filter(is_addressed=True))
 
-    for message in messages.values("pk", *_NAMES):
-        if emptied := {name: "" for name in _NAMES if _holds_address(message[name])}:
-            messages.filter(pk=message["pk"]).update(**emptied)
-        if "session_id" in emptied:
-            deliveries.filter(message=message["pk"]).update(session_id="")
+    stored = list(messages.values("pk", *_NAMES))
+    for name in _NAMES:
+        telling = [message["pk"] for message in stored if _holds_address(message[name])]
+        Message.objects.filter(pk__in=telling).update(**{name: ""})
+        if name == "session_id":
+            Delivery.objects.filter(message__in=telling).update(session_id="")
     tags = Tag.objects.filter(message__in=ids)
     tags.filter(pk__in=[tag.pk for tag in tags if _holds_address(tag.text)]).delete()
 
@@ -60,8 +65,8 @@ def erase_shared(ids: Sequence[str], digest: str) -> None:
     erasing.remove_quotes(Delivery.objects.filter(message__in=ids))
     sensitive.erase(retention.lock_those_without(may_yet_be_sent(), ids))
     messages = Message.objects.filter(pk__in=ids)
-    for pk, text in messages.exclude(payload="").values_list("pk", "payload"):
-        SealedPayload.objects.create(message_id=pk, text=text)
+    payloads = messages.exclude(payload="").values_list("pk", "payload")
+    SealedPayload.objects.bulk_create(SealedPayload(message_id=pk, text=text) for pk, text in payloads)
     messages.update(**_MARKS)
 
 
