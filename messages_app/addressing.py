@@ -1,6 +1,7 @@
 """A message's `to`: reading it, storing it, and giving each channel the addresses of its sort."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from django.core.exceptions import ValidationError
@@ -8,6 +9,7 @@ from django.db.models import Exists, OuterRef, QuerySet
 
 from capture.core.actors import Actor
 from capture.core.db import bulk
+from capture.core.db.encryption import stored_forms
 from capture.core.db.indexes import one_of
 from capture.core.models import keyed_digest
 from deliveries.endpoints.routing import Route, RoutingTable, settings_by_sort
@@ -52,10 +54,10 @@ def address_repeats(environment_id: int, messages: Sequence[Message], named: Seq
     with_key = one_of("idempotency_key", {message.idempotency_key for message, _ in keyed})
     stored = Message.objects.filter(with_key, environment=environment_id).only("to_digest", "typed_to_digest")
     firsts = {first.typed_to_digest: first for first in stored}
+    load(firsts.values())
     for message, entries in keyed:
         message.typed_to_digest = keyed_digest(repr((message.idempotency_key, sorted(entries))))
         if first := firsts.get(message.typed_to_digest):
-            load(first)
             message.to, message.to_digest = first.to, first.to_digest
 
 
@@ -66,20 +68,20 @@ def _addressee(recipient: Recipient) -> Addressee:
     return addressee
 
 
-def load(message: Message) -> None:
-    """Give a stored message its `to`."""
-    message.to = list(message.addressees.all()) if message.to_digest else []
-    for addressee in message.to:
+def load(messages: Collection[Message]) -> None:
+    """Give stored messages their `to`."""
+    by_message = defaultdict(list)
+    for addressee in Addressee.objects.filter(message__in=[each.pk for each in messages if each.to_digest]):
         addressee.sort = sort_of(addressee.address)
+        by_message[addressee.message_id].append(addressee)
+    for message in messages:
+        message.to = by_message[message.pk]
 
 
 def rows_of(message: Message) -> list[Addressee]:
     """For `bulk.insert`, which encrypts nothing itself."""
-    encrypted = Addressee._meta.get_field("address").get_prep_value
-    return [
-        bulk.variant(each, message_id=message.pk, address=encrypted(each.address), name=encrypted(each.name))
-        for each in message.to
-    ]
+    stored = iter(stored_forms(text for each in message.to for text in (each.address, each.name)))
+    return [bulk.variant(each, message_id=message.pk, address=next(stored), name=next(stored)) for each in message.to]
 
 
 def with_recipients(message: Message, routes: Iterable[Route]) -> Iterator[Route]:

@@ -14,7 +14,7 @@ from django.utils import timezone
 from capture.core.db import bulk
 from capture.core.db.ids import first_id
 from deliveries.endpoints.routing import Route
-from deliveries.models import Delivery, Endpoint, Pace, Priority, Status
+from deliveries.models import Addressee, Delivery, Endpoint, Pace, Priority, Status
 from deliveries.models.event_types import ANY, RESERVED_PREFIX, SUMMARY, patterns_matching
 from deliveries.queue.transitions.waiting import WITHDRAWN
 from messages_app import addressing, quotas
@@ -58,7 +58,8 @@ class Missed:
             return Step("")
         size = min(most, self._batch_size())
         candidates = self._among(self._kept(start, edge or end)).order_by("pk")
-        ids = list(candidates.values_list("pk", flat=True)[:size])
+        found = list(candidates.values_list("pk", flat=True)[:size])
+        ids = self._until_full(found)
         # Another backfill, Route, Cancel, an erasure and retention all take these locks, so look again under them.
         list(Message.objects.filter(pk__in=ids).select_for_update(no_key=True).order_by("pk").values_list("pk"))
         locked = self._among(Message.objects.filter(pk__in=ids)).order_by("pk")
@@ -66,7 +67,8 @@ class Missed:
         affordable = self._charge([message for message, _ in routed])
         fanouts = plan(pair for pair in routed if pair[0].pk in affordable)
         enqueue([_at_pace(fanout, pace) for fanout in fanouts], are_late=True)
-        return Step(ids[-1] if len(ids) == size else edge, len(fanouts), len(routed) - len(fanouts))
+        has_more = len(found) == size or ids != found
+        return Step(ids[-1] if has_more else edge, len(fanouts), len(routed) - len(fanouts))
 
     @property
     def is_upper_bound(self) -> bool:
@@ -88,11 +90,24 @@ class Missed:
 
     @property
     def _is_selective(self) -> bool:
-        return self._has_filter or any(route.sort_named for route in self._routes)
+        return self._has_filter or bool(self._named_routes)
+
+    @property
+    def _named_routes(self) -> int:
+        return sum(bool(route.sort_named) for route in self._routes)
 
     def _batch_size(self) -> int:
-        width = sum(addressing.MOST_PER_MESSAGE // 20 if r.sort_named else len(r.recipients) for r in self._routes)
+        width = sum(1 if route.sort_named else len(route.recipients) for route in self._routes)
         return max(min(DELIVERIES // width, FILTERED_MESSAGES if self._has_filter else MESSAGES), 1)
+
+    def _until_full(self, ids: list[str]) -> list[str]:
+        """Up to the message whose `to` fills a transaction."""
+        if not self._named_routes:
+            return ids
+        room = DELIVERIES // self._named_routes or 1
+        named = Addressee.objects.filter(message__in=ids).order_by("message_id").values_list("message", flat=True)
+        last = next(iter(named[room - 1 : room]), "")
+        return ids[: ids.index(last) + 1] if last else ids
 
     def _kept(self, after: str, up_to: str) -> QuerySet[Message]:
         """A stretch of one index: the customer's messages, or else the environment's."""
@@ -150,11 +165,11 @@ class Missed:
 
     def _with_routes(self, messages: Sequence[Message]) -> list[tuple[Message, list[Route]]]:
         """Those for which the endpoint has anyone to deliver to."""
+        if self._named_routes:
+            addressing.load(messages)
         routed = []
         for message, matching in zip(messages, self._context.routes_of(messages), strict=True):
             own = [route for route in matching if route.endpoint_id == self.endpoint.pk]
-            if any(route.sort_named for route in own):
-                addressing.load(message)
             if any(addressing.with_recipients(message, own)):
                 routed.append((message, own))
         return routed

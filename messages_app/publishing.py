@@ -217,7 +217,7 @@ def route(message_id: str) -> Accepted:
     if message.why_withheld:
         raise Conflict(message.why_withheld, "payload_erased")
     terms = PublishContext.of(message.environment_id)
-    addressing.load(message)
+    addressing.load([message])
     [planned] = terms.fanouts_of([message])
     if not planned.branches:
         raise Conflict("Still no endpoint matches this message.", "no_endpoint")

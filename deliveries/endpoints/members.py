@@ -84,7 +84,8 @@ def _masks(channel: Channel, addresses: list[str]) -> list[str]:
 
 
 def _without(addresses: list[str], others: list[str]) -> list[str]:
-    return [address for address in addresses if address not in others]
+    unwanted = set(others)
+    return [address for address in addresses if address not in unwanted]
 
 
 def _store(channel: Channel, joined: list[str], left: list[str]) -> None:

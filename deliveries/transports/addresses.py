@@ -83,6 +83,8 @@ MAIL_ADDRESS = AddressSort(
 
 def visible(text: str) -> str:
     """Without the direction marks and joiners that contact apps add, and with full-width forms made plain."""
+    if text.isascii():
+        return text
     # A footnote's ¹ must not become a digit.
     marked = ("\ufffd" if unicodedata.category(c) == "No" else c for c in text if unicodedata.category(c) != "Cf")
     return unicodedata.normalize("NFKC", "".join(marked))

@@ -173,6 +173,23 @@ def test_two_at_once_beside_route_send_nothing_twice(api, live):
 
 @pytest.mark.skipif(connection.vendor != "postgresql", reason="SQLite has one writer at a time")
 @pytest.mark.django_db(transaction=True)
+def test_a_step_ends_with_the_message_whose_recipients_fill_it(api, monkeypatch):
+    monkeypatch.setattr(missed, "DELIVERIES", 6)
+    sizes = [1, 2, 8, 1, 1]
+    messages = [api.publish(to=[f"p{n}@example.com" for n in range(size)]) for size in sizes]
+    server = {"name": "Mail", "kind": "smtp", "host": "127.0.0.1", "from_address": "capture@example.com"}
+    via = api.post("/api/connections", server, expect=201)
+    endpoint = api.endpoint({"kind": "mail", "connection": via["id"], "audience": "message"})
+
+    def queued():
+        return [Delivery.objects.filter(message=message["id"]).count() for message in messages]
+
+    api.post(f"/api/endpoints/{endpoint['id']}/backfill", EVER)
+    assert queued() == [1, 2, 8, 0, 0]
+    run_queued_tasks()
+    assert queued() == sizes
+
+
 def test_retention_removes_a_message_or_leaves_it_to_be_sent(api, live, hook, small_steps, monkeypatch):
     monkeypatch.setattr(retention, "MESSAGES_PER_LOOK", 3)
     api.publish_many(range(60))

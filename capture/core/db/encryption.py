@@ -1,6 +1,7 @@
 """Secrets at rest. The first key encrypts, and any of the keys decrypts."""
 
 import json
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -45,9 +46,11 @@ def _current_cipher() -> MultiFernet:
 cipher = cache(_current_cipher)
 
 
-def encrypt(text: str) -> str:
+def stored_forms(values: Iterable[Any]) -> list[str]:
+    """As an `EncryptedField` stores each, with one reading of the key."""
     # Never from the cache, or a running process would go on using a key that has been rotated out.
-    return _current_cipher().encrypt(text.encode()).decode()
+    current = _current_cipher()
+    return [current.encrypt(json.dumps(value).encode()).decode() if value else "" for value in values]
 
 
 def decrypt(token: str) -> str:
@@ -70,7 +73,7 @@ class EncryptedField(models.TextField[Any, Any]):
     """Any JSON value, stored encrypted. It cannot be searched, and an empty value stays empty."""
 
     def get_prep_value(self, value: Any) -> str:
-        return encrypt(json.dumps(value)) if value else ""
+        return stored_forms([value])[0] if value else ""
 
     def from_db_value(self, value: str | None, *_: Any) -> Any:
         return json.loads(decrypt(value)) if value else self.get_default()
