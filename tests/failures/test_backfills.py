@@ -17,6 +17,7 @@ from messages_app import missed, publishing, quotas, retention
 from messages_app.models import EventType, Message
 from tests.support.api import Api, refusal_of
 from tests.support.follow_ups import run_queued_tasks
+from tests.support.receivers import free_port
 from tests.support.working import at_once, claim, send, work
 
 EVER = {"since": "2020-01-01T00:00:00Z"}
@@ -171,14 +172,12 @@ def test_two_at_once_beside_route_send_nothing_twice(api, live):
     assert Delivery.objects.count() == quotas.used_this_month(live.project_id) == 30
 
 
-@pytest.mark.skipif(connection.vendor != "postgresql", reason="SQLite has one writer at a time")
-@pytest.mark.django_db(transaction=True)
 def test_a_step_ends_with_the_message_whose_recipients_fill_it(api, monkeypatch):
     monkeypatch.setattr(missed, "DELIVERIES", 6)
     sizes = [1, 2, 8, 1, 1]
     messages = [api.publish(to=[f"p{n}@example.com" for n in range(size)]) for size in sizes]
     server = {"name": "Mail", "kind": "smtp", "host": "127.0.0.1", "from_address": "capture@example.com"}
-    via = api.post("/api/connections", server, expect=201)
+    via = api.post("/api/connections", server | {"port": free_port()}, expect=201)
     endpoint = api.endpoint({"kind": "mail", "connection": via["id"], "audience": "message"})
 
     def queued():
@@ -190,6 +189,8 @@ def test_a_step_ends_with_the_message_whose_recipients_fill_it(api, monkeypatch)
     assert queued() == sizes
 
 
+@pytest.mark.skipif(connection.vendor != "postgresql", reason="SQLite has one writer at a time")
+@pytest.mark.django_db(transaction=True)
 def test_retention_removes_a_message_or_leaves_it_to_be_sent(api, live, hook, small_steps, monkeypatch):
     monkeypatch.setattr(retention, "MESSAGES_PER_LOOK", 3)
     api.publish_many(range(60))

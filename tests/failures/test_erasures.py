@@ -126,7 +126,7 @@ def test_a_throttle_forgets_them_and_their_summaries(api, mailbox):
     api.publish({"title": "One"})
     work()
     Period.objects.update(ends_at=timezone.now())
-    summaries.watch()
+    summaries.sum_up_more()
     api.publish({"title": "Two"})
     work()
     erase(api, recipient=EVE)
@@ -143,7 +143,7 @@ def test_no_summary_keeps_what_it_quoted_and_one_for_others_still_goes_out(api, 
     api.publish({"title": "For Fay"}, to=[FAY])
     work()
     Period.objects.update(ends_at=timezone.now())
-    summaries.watch()
+    summaries.sum_up_more()
     if is_sent:
         work()
     erase(api, **who)

@@ -70,9 +70,9 @@ def test_rotating_the_key_file_changes_no_secret_and_no_digest(api, hook, monkey
 def test_a_running_process_writes_and_reads_with_the_new_key(api, hook):
     [old], new = encryption.read_keys(), encryption.new_key()
     rotation.write_key_file([new, old])
-    token = encryption.encrypt("secret")
-    assert Fernet(new).decrypt(token) == b"secret"
-    assert encryption.decrypt(token) == "secret"
+    [token] = encryption.stored_forms([481516])
+    assert Fernet(new).decrypt(token) == b"481516"
+    assert encryption.decrypt(token) == "481516"
 
 
 def test_retiring_finishes_a_rotation_that_was_interrupted(hook):
