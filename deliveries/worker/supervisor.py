@@ -20,7 +20,7 @@ from django_q.cluster import Sentinel
 from django_q.models import OrmQ, Schedule
 from django_q.tasks import async_task
 
-from capture.core.db.connecting import OUTAGES, describe_outage
+from capture.core.db.connecting import OUTAGES, describe_outage, unless_locked
 from capture.core.db.limits import DRAIN, USUAL, set_limits
 from capture.core.processes import ProcessGroup, StopRequest, stop_all
 from deliveries.models import Heartbeat
@@ -38,7 +38,7 @@ LONGEST_DRAIN = timedelta(minutes=30)
 HANDOVER = timedelta(seconds=30)
 # The same when the slot is empty meanwhile.
 START = timedelta(seconds=5)
-WATCH_SECONDS = 2
+SECONDS_BETWEEN_WATCHES = 2
 
 
 class Cluster:
@@ -113,9 +113,8 @@ def supervise(stop: StopRequest, health: Health) -> None:
                     _forget_dead_clusters()
                     has_tidied = True
                 if time.monotonic() >= next_watch_at:
-                    next_watch_at = time.monotonic() + WATCH_SECONDS
-                    for watch in settings.WORKER_WATCHES:
-                        import_string(watch)()
+                    next_watch_at = time.monotonic() + SECONDS_BETWEEN_WATCHES
+                    run_watches()
             except db.Error as error:
                 logger.error("%s Trying again.", describe_outage(error))
                 health.outage_at = time.monotonic()
@@ -128,6 +127,18 @@ def supervise(stop: StopRequest, health: Health) -> None:
         stop_all([each.processes for each in (cluster, *retiring)])
         for each in (cluster, *retiring):
             each.forget()
+
+
+def run_watches() -> None:
+    """Only an outage is raised. Any other fault would come back after a restart, and must not stop the sending."""
+    for watch in settings.WORKER_WATCHES:
+        try:
+            with unless_locked():
+                import_string(watch)()
+        except OUTAGES:
+            raise
+        except Exception:
+            logger.exception("%s failed, and will be tried again.", watch)
 
 
 def _register_schedules() -> None:
