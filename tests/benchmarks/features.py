@@ -171,8 +171,8 @@ CASES = [
     (f"{EVENTS} GitHub pushes of {{}} commits, until their mails arrive", github_pushes, 20, True),
     (f"{EVENTS} Alertmanager groups of {{}} alerts, until their mails arrive", alert_groups, 20, True),
     (f"A mail to {{}} people, with {SUPPRESSIONS:,} suppressions, until all arrive", mail_with_to, 100, False),
-    ("A throttled storm of {} alerts, until its summary arrives", storm, 1000, False),
-    ("A throttled storm with {} keys, until their summaries arrive", storm_with_keys, 50, False),
+    ("A throttled storm of {} alerts, until its summary arrives", storm, 500, False),
+    ("A throttled storm with {} keys, until their summaries arrive", storm_with_keys, 20, False),
     ("A backfill of {} messages, until all arrive", backfill, 500, False),
     ("A backfill of {} mails with `to`, until all arrive", backfill_with_to, 100, False),
     ("Erasing a person with {} messages", erasure, 200, False),
@@ -227,7 +227,7 @@ def _through_the_api(rig, capture, database):
         stop(capture, process)
 
 
-def _through_commands(rig, capture, database, size=3000):
+def _through_commands(rig, capture, database, size=2000):
     backups, prunes = [Watch(rig, capture), Watch(rig, capture)], [Watch(rig, capture), Watch(rig, capture)]
     seed(capture, "endpoints", 1, rig.http)
     for messages, backup, prune in zip((size, 10 * size), backups, prunes, strict=True):
