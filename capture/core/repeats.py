@@ -1,7 +1,8 @@
 """A request that is made twice acts once: in the API by its Idempotency-Key, and in a browser by its form."""
 
+import hashlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import timedelta
 from functools import wraps
@@ -22,6 +23,7 @@ KEY_LIFE = timedelta(hours=24)
 PAGE_LIFE = timedelta(minutes=5)
 WAIT_SECONDS = 30
 REDIRECTS = (302, 303)
+_ALREADY_DONE = "already_done"
 
 View = Callable[..., HttpResponse]
 
@@ -45,7 +47,7 @@ def once(name: str, content: str, act: Callable[[], HttpResponse], life: timedel
         if first.answer:
             return _given_again(**first.answer)
         time.sleep(0.1)
-    raise Conflict("This was sent before, so nothing was done again.", "already_done")
+    raise Conflict("This was sent before, so nothing was done again.", _ALREADY_DONE)
 
 
 def _act_and_remember(first: FirstAnswer, act: Callable[[], HttpResponse]) -> HttpResponse:
@@ -78,14 +80,23 @@ def acts_once(view: View) -> View:
             request.POST.get("csrfmiddlewaretoken") and (request.user.is_authenticated or actor_of(request).customer)
         ):
             return view(request, *args, **kwargs)
-        name = repr((request.user.pk, request.get_full_path(), sorted(request.POST.lists())))
+        name = repr((request.user.pk, request.get_full_path(), sorted(request.POST.lists()), *_uploads(request)))
         try:
             session = timedelta(seconds=settings.SESSION_COOKIE_AGE)
             return once(name, "", lambda: view(request, *args, **kwargs), PAGE_LIFE, session)
-        except Conflict as repeat:
-            return render(request, "400.html", {"title": "Already done", "cause": repeat}, status=409)
+        except Conflict as conflict:
+            title = "Already done" if conflict.get_codes() == _ALREADY_DONE else "Nothing was done"
+            return render(request, "400.html", {"title": title, "cause": conflict}, status=409)
 
     return guarded
+
+
+def _uploads(request: HttpRequest) -> Iterator[tuple[str, str]]:
+    """The field and the digest of each uploaded file."""
+    for name, uploads in request.FILES.lists():
+        for upload in uploads:
+            yield name, hashlib.file_digest(upload, "sha256").hexdigest()
+            upload.seek(0)
 
 
 def forget_old_answers() -> int:
