@@ -1,4 +1,4 @@
-"""The `capture` command, which is Django's command line with plain sentences for faults of the surroundings."""
+"""The `capture` command: Django's command line, with a plain sentence for a bad setting or a database outage."""
 
 import argparse
 import atexit
@@ -22,7 +22,7 @@ EVERYDAY_COMMANDS = ("run", "demo", "setup", "web", "worker", "createkey", "send
 def main() -> None:
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "capture.settings")
     os.umask(0o077)
-    # Start-up and hundreds of sends in flight make many objects that the usual 700 would have looked over repeatedly.
+    # Start-up and hundreds of sends in flight make many objects, which the default of 700 would scan again and again.
     gc.set_threshold(20_000)
     atexit.register(gc.freeze)  # Collecting them all on the way out would be a fifth of a short command's time.
     command = sys.argv[1:2]
@@ -36,7 +36,7 @@ def main() -> None:
     _pass_bind_to_settings()
     try:
         if command in (["run"], ["web"], ["worker"]) and not {"-h", "--help"} & set(sys.argv):
-            # Ahead of the settings, so that the refusal of one is in the log's format too.
+            # Ahead of the settings, so that an error in a setting is in the log's format too.
             logs.take_over_output(envvars.read("CAPTURE_LOG_FORMAT", "plain", logs.format_named))
         settings.INSTALLED_APPS  # noqa: B018  Django would hide a bad setting behind "Unknown command".
         if command in ([], ["-h"], ["--help"]):

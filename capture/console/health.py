@@ -16,24 +16,24 @@ QUEUE_CAP = 100_000
 
 @dataclass(frozen=True)
 class SiteHealth:
-    """Of the given endpoints, or with None, of all."""
+    """The figures for the given endpoints. None means every endpoint."""
 
     endpoints: QuerySet[Endpoint] | None = None
 
     @property
-    def _mine(self) -> Q:
+    def _of_endpoints(self) -> Q:
         return Q() if self.endpoints is None else Q(endpoint__in=self.endpoints)
 
     @property
     def _channels(self) -> QuerySet[Channel]:
-        return Channel.objects.filter(self._mine, endpoint__paused=False)
+        return Channel.objects.filter(self._of_endpoints, endpoint__paused=False)
 
     def workers(self) -> int:
         return Heartbeat.objects.alive().values("cluster").distinct().count()
 
     def queue(self, cap: int = QUEUE_CAP) -> dict[str, Count]:
         """Leaves out those that are scheduled for later."""
-        deliveries = Delivery.objects.filter(self._mine).exclude(send_at__gt=timezone.now())
+        deliveries = Delivery.objects.filter(self._of_endpoints).exclude(send_at__gt=timezone.now())
         return {status.value: Count.of(deliveries.filter(with_status(status)), cap) for status in UNFINISHED}
 
     def oldest_due_at(self) -> datetime | None:
@@ -46,7 +46,7 @@ class SiteHealth:
         return min((moment for moment in found if moment and moment <= timezone.now()), default=None)
 
     def backlog(self) -> QuerySet[FailureEvent]:
-        return FailureEvent.objects.unresolved().filter(self._mine)
+        return FailureEvent.objects.unresolved().filter(self._of_endpoints)
 
     def failing(self) -> QuerySet[Channel]:
         """Leaves out the endpoints that customers made, which are theirs to repair."""

@@ -35,7 +35,7 @@ class ProviderError(Exception):
 @cache
 def _tls_context() -> ssl.SSLContext:
     context = sockets.new_tls_context()
-    context.sslsocket_class = ssl.SSLSocket  # The senders' own kind works only under their deadlines.
+    context.sslsocket_class = ssl.SSLSocket  # The senders' socket class needs a send's deadline.
     return context
 
 
@@ -67,7 +67,7 @@ class _Client(DjangoOAuth2App):
 
 
 def _client() -> _Client:
-    """A new one each time, so that a provider's new keys count at once, and nobody is sent to one that is down."""
+    """Never cached, so that a provider's new keys work at once, and nobody is sent to a provider that is down."""
     scope = " ".join(dict.fromkeys(["openid", *settings.CAPTURE_OIDC_SCOPES]))
     return _Client(
         DjangoIntegration("oidc"),
@@ -80,7 +80,7 @@ def _client() -> _Client:
 
 
 def _details(error: Exception) -> dict[str, object]:
-    """Not its text, which quotes URLs and the provider's reply, and with them a code, a token or the secret."""
+    """What the log may show. The error's text quotes URLs and replies, which can hold a token or the secret."""
     words = {"code": getattr(error, "error", ""), "claim": getattr(error.__cause__, "claim", "")}
     return {
         "error": type(error).__name__,

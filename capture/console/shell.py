@@ -1,4 +1,4 @@
-"""What surrounds every page."""
+"""The template context for the header and sidebar of every page."""
 
 from functools import cache
 from typing import Any
@@ -25,7 +25,7 @@ def shell(request: HttpRequest) -> dict[str, Any]:
 
 
 def _access_contacts() -> list[str]:
-    """Unless the settings name someone, the operators who were here last."""
+    """Whom to ask for a role: CAPTURE_ACCESS_CONTACT, or else the operators who logged in most recently."""
     if settings.CAPTURE_ACCESS_CONTACT:
         return [settings.CAPTURE_ACCESS_CONTACT]
     operators = User.objects.filter(is_superuser=True, is_active=True, is_service_account=False)

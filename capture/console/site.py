@@ -38,14 +38,14 @@ class AdminSite(admin.AdminSite):
         return redirect_to_login(request.GET.get("next") or reverse("admin:index"))
 
     def password_change(self, request: HttpRequest, extra_context: Any = None) -> Any:
-        """And one page that changes a password."""
+        """There is one page that changes a password."""
         return redirect("password")
 
     def logout(self, request: HttpRequest, extra_context: Any = None) -> Any:
         return super().logout(request, extra_context) if request.method == "POST" else redirect("home")
 
     def get_urls(self) -> list[Any]:
-        # That redirect tells anyone whether an id exists.
+        # The view_on_site redirect would tell anyone whether an id exists.
         return [url for url in super().get_urls() if getattr(url, "name", None) != "view_on_site"]
 
     def get_app_list(self, request: HttpRequest, app_label: str | None = None) -> list[Any]:

@@ -19,7 +19,7 @@ from capture.core.pages import trail
 from capture.core.pages.accounts import LOGGED_OUT
 
 # Anyone can open these pages, and they wait for the provider. If it hangs, the other threads go on publishing.
-_TURNS = threading.BoundedSemaphore(max(settings.CAPTURE_WEB_THREADS // 2, 1))
+_THREAD_SLOTS = threading.BoundedSemaphore(max(settings.CAPTURE_WEB_THREADS // 2, 1))
 
 
 @method_decorator(never_cache, "dispatch")
@@ -27,14 +27,14 @@ class SignOnView(View):
     def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
         if not settings.CAPTURE_OIDC_ISSUER:
             raise Http404
-        if not _TURNS.acquire(blocking=False):
+        if not _THREAD_SLOTS.acquire(blocking=False):
             waiting = render(request, "registration/waiting.html", status=HTTPStatus.TOO_MANY_REQUESTS)
             waiting["Refresh"] = waiting["Retry-After"] = "1"
             return waiting
         try:
             return super().dispatch(request, *args, **kwargs)
         finally:
-            _TURNS.release()
+            _THREAD_SLOTS.release()
 
     def refuse(self, cause: object, status: HTTPStatus, next_url: str = "/") -> HttpResponse:
         return render(self.request, "registration/refused.html", {"cause": cause, "next": next_url}, status=status)

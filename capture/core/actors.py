@@ -29,7 +29,7 @@ ENDPOINT_ROLES = {"reader": Role.READER, "contributor": Role.CONTRIBUTOR}
 PROJECT_ROLES = {"viewer": Role.READER, "developer": Role.DEVELOPER}
 
 
-# What a route admits a customer as, and how their name starts.
+# The key for customers in a view's `admits`, and the prefix of their names in the audit log.
 CUSTOMER = "customer"
 
 
@@ -43,7 +43,7 @@ class Customer:
 
     @property
     def role(self) -> Role:
-        """On each of their endpoints. They have none on anything else."""
+        """Their role on each of their own endpoints. They have no role on anything else."""
         return Role.READER if self.read_only else Role.DEVELOPER
 
     @property
@@ -61,7 +61,7 @@ class Grants:
 
 
 def highest_granted(user: User, path: str, roles: dict[str, Role], to_users: Any, to_groups: Any) -> dict[Any, Role]:
-    """From the two tables of grants, by the value at `path`."""
+    """The user's highest role for each value of `path`, from the tables of users' grants and groups' grants."""
     highest: dict[Any, Role] = {}
     for key, name in _grants(path, to_users, to_groups).rows(user=user.pk):
         highest[key] = max(highest.get(key, Role.NONE), roles.get(name, Role.NONE))
@@ -100,13 +100,13 @@ class Actor:
 
     @property
     def environment_id(self) -> int | None:
-        """The one to which a key or a customer is confined."""
+        """The environment to which a key or a customer is confined."""
         confined = self.customer or self.key
         return confined.environment_id if confined else None
 
     @property
     def caller(self) -> str:
-        """What the API's routes admit it as. A person who is logged in is limited by their roles alone."""
+        """Its key in a view's `admits`. A person who is logged in counts as a full key, so only roles limit them."""
         if self.customer:
             return CUSTOMER
         return self.key.scope if self.key else Scope.FULL
@@ -127,7 +127,7 @@ class Actor:
 
     @cached_property
     def _environment_grants(self) -> dict[int, Role]:
-        """Apart from the rest, since a publish needs no more."""
+        """Read separately from the roles on endpoints, since a publish needs only these."""
         if self.customer or not (self.user and self.user.is_active):
             return {}
         path = "content_object__environments"
@@ -181,7 +181,7 @@ class Actor:
         return self.reach(environment) & held
 
     def environments(self) -> QuerySet[Environment]:
-        """Those in which the actor may read anything."""
+        """The environments in which the actor may read anything."""
         readable = Environment.objects.filter(self.condition(environment="pk", endpoint="endpoints"))
         return Environment.objects.filter(pk__in=readable).select_related("project")
 
@@ -191,7 +191,7 @@ CAPTURE = Actor(is_capture=True)
 
 
 def actor_of(request: HttpRequest) -> Actor:
-    """The API's authentication has made it by now. For a session, the first call does."""
+    """API authentication has already stored the actor. For a browser session, the first call makes it."""
     if "capture.actor" not in request.META:
         user = getattr(request, "user", None)
         authenticate(request, user if isinstance(user, User) else None)

@@ -87,7 +87,7 @@ def note_denial(request: HttpRequest, error: Exception) -> None:
 
 
 def record_denial(request: HttpRequest) -> None:
-    """Under the name that it would have had if allowed. A view that refuses ahead of the write says which that is."""
+    """Logs a 403 under the action's usual name, from the `Denied` error or the view's `audit_action` or `attempted`."""
     action, objects = "request", list[Model]()
     if match := request.resolver_match:
         view: Any = match.func

@@ -4,7 +4,7 @@ import os
 import sys
 from contextlib import suppress
 
-# Those that the process could use before it was kept to one.
+# The cores that the process could use before it was kept to one.
 _cores: set[int] = set()
 
 
@@ -18,7 +18,7 @@ def take_turns() -> None:
 def keep_to_one_core(number: int, among: int) -> None:
     """For one of several like processes, before it starts its threads. A switch between cores costs far more.
 
-    Not when there are cores to spare, since it might then keep to one that another worker's process keeps to.
+    It does nothing when there are spare cores, since another worker's process might pick the same core.
     """
     if sys.platform == "linux" and len(cores := sorted(os.sched_getaffinity(0))) <= among:
         with suppress(OSError):

@@ -1,4 +1,4 @@
-"""How a project's customers get in, and how much they may set going. They have no accounts, only links."""
+"""How a project's customers get in, and their daily quotas. They have no accounts, only links."""
 
 import secrets
 from dataclasses import dataclass
@@ -69,7 +69,7 @@ def make_link(
 
 @transaction.atomic
 def end_links(actor: Actor, environment: Environment, customer_id: str) -> None:
-    """With their tokens and sessions."""
+    """Ends all of the customer's links, with their tokens and sessions."""
     actor.require(Role.DEVELOPER, environment, "end_portal_links")
     customer = Customer(environment.pk, _cleaned(customer_id))
     PortalLink.objects.filter(environment=environment, customer_id=customer.id).delete()
@@ -78,7 +78,7 @@ def end_links(actor: Actor, environment: Environment, customer_id: str) -> None:
 
 @transaction.atomic
 def redeem(secret: str, ip: str | None = None) -> NewSession | None:
-    """None if the link is unknown, over or used. Of two who use it at once, one gets the session."""
+    """Starts the link's only session. None if the link is unknown, expired or already used."""
     session, link = secrets.token_hex(24), _working().filter(url_digest=_digest(secret))
     if not link.filter(session_digest=None).update(session_digest=_digest(session)):
         return None
@@ -111,7 +111,7 @@ def count_retries(actor: Actor, count: int = 1) -> None:
 
 
 def _count(actor: Actor, column: str, count: int, limit: int, code: str) -> None:
-    """Nothing for staff. Call it in the transaction that acts, so that a refusal costs nothing."""
+    """Staff have no quota. Call this in the transaction that acts, so that a refused action is not counted."""
     if not (customer := actor.customer):
         return
     usage, _ = CustomerUsage.objects.get_or_create(
@@ -127,7 +127,7 @@ def _count(actor: Actor, column: str, count: int, limit: int, code: str) -> None
 
 
 def _working() -> QuerySet[PortalLink]:
-    """Whoever took a key could otherwise keep its customers' access for a week after it was revoked."""
+    """A link ends with the key that made it, or a stolen key would give access for a week after it was revoked."""
     now = timezone.now()
     keys = ApiKey.objects.filter(revoked_at=None, user__is_active=True).exclude(expires_at__lte=now)
     return PortalLink.objects.filter(Q(key=None) | Q(key__in=keys), expires_at__gt=now)

@@ -19,7 +19,7 @@ def clean_key(given: str) -> str:
     key = given.strip()
     try:
         validate_name(key)
-        if "" in key.split("/"):  # As from an unset variable in team/$NAME.
+        if "" in key.split("/"):  # Such as team/$NAME with the variable unset.
             raise ValidationError("A key has text before and after each slash.", "blank")
     except ValidationError as error:
         raise ValidationError({"key": error}) from None
@@ -27,7 +27,7 @@ def clean_key(given: str) -> str:
 
 
 def free_key(given: str, obj: Any) -> str:
-    """For an object that is to get this key. The model's constraint settles a race."""
+    """The cleaned key, unless another object has it. The model's constraint settles a race."""
     key, others = clean_key(given), type(obj)._default_manager.exclude(pk=obj.pk)
     if holder := others.filter(environment=obj.environment_id, key=key, deleted_at=None).first():
         raise ValidationError({"key": ValidationError(f"{holder.pk} already has this key.", "unique")})

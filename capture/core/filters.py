@@ -1,4 +1,4 @@
-"""What the filters of all lists share: text that stays out of URLs, and saying what is in force."""
+"""What the filters of all lists share: text that stays out of URLs, time ranges, and the active filters in words."""
 
 from collections.abc import Collection
 from datetime import timedelta

@@ -19,9 +19,9 @@ from capture.core.db.locks import LockSpace, lock_names
 from capture.core.exceptions import Denied
 from capture.core.models import Identity, User
 
-# By the user's field.
+# The claim for each field of a user.
 PROFILE_CLAIMS = {"email": "email", "first_name": "given_name", "last_name": "family_name"}
-# Leaves room for a number.
+# Leaves room for the suffix that makes a name unique, such as -2.
 USERNAME_LENGTH = 140
 
 
@@ -73,7 +73,7 @@ def _profile(claims: Mapping[str, Any]) -> dict[str, str]:
 
 @transaction.atomic
 def admit(actor: Actor, person: Person) -> User:
-    """Their user, which is new at their first login."""
+    """Returns the person's user, updated from their claims. Their first login creates it."""
     # Two first logins could otherwise make two users of one person, or choose one name for two.
     lock_names(LockSpace.SIGN_ON, [""])
     known_as = {"issuer": settings.CAPTURE_OIDC_ISSUER, "subject": person.subject}

@@ -14,12 +14,14 @@ from typing import Any, TextIO
 TRACEBACK = "Traceback (most recent call last):"
 _LEVELS = ("debug", "info", "warning", "error", "critical")
 _OTHER_NAMES = {"warn": "warning", "fatal": "critical", "text": "plain"}
-# An exception's text may hold a URL, an address or a row's values. These speak only of the code or its surroundings.
-_TELLING = "AttributeError|ImportError|ModuleNotFoundError|NameError|OperationalError|InterfaceError|EncryptionKeyError"
-# A traceback's places and the type that ends them, with the first line of such a text, or an errno's own words.
+# An exception's text may hold a URL, an address or a row's values. The texts of these types never do.
+_SAFE_ERRORS = (
+    "AttributeError|ImportError|ModuleNotFoundError|NameError|OperationalError|InterfaceError|EncryptionKeyError"
+)
+# A traceback's frames and its exception's type. Of the text, only a safe error's first line or an errno's words.
 _PLACES = re.compile(
     r'^(?:[ |]+File ".*\n(?:(?: +\|)? {4}.*\n)*(?:[ |]+\[Previous line.*\n)?)+[ |]*'
-    rf"(?:(?:\w+\.)*(?:{_TELLING}): .*|[\w.]*(?:: \[Errno -?\d+\] [\w /-]+)?)",
+    rf"(?:(?:\w+\.)*(?:{_SAFE_ERRORS}): .*|[\w.]*(?:: \[Errno -?\d+\] [\w /-]+)?)",
     re.M,
 )
 # django-q2 puts the exception's text between a failed task's name and its traceback.

@@ -23,7 +23,7 @@ def health_check(get_response: Handler) -> Handler:
 
     def middleware(request: HttpRequest) -> HttpResponseBase:
         if request.path == "/api/metrics":
-            # A name that is always allowed, so that the key and the audit work as on any route. The answer has no link.
+            # This host is always allowed, so the request can pass through the usual key check and audit.
             request.META["HTTP_HOST"] = "localhost"
         if request.path != "/healthz":
             return get_response(request)
@@ -54,7 +54,7 @@ def refuse_unreadable_urls(get_response: Handler) -> Handler:
 
 
 class AuditDenialsMiddleware(MiddlewareMixin):
-    """Written out here, after the view, because a row inside the view's transaction would roll back with it."""
+    """Audits each 403 after the view has ended, because a row inside the view's transaction would roll back with it."""
 
     def process_exception(self, request: HttpRequest, exception: Exception) -> None:
         audit.note_denial(request, exception)

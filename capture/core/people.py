@@ -66,8 +66,8 @@ def uses_sign_on(user: User) -> bool:
     return bool(settings.CAPTURE_OIDC_ISSUER) and Identity.objects.filter(user=user.pk).exists()
 
 
-def has_stayed_away(user: User, now: datetime) -> bool:
-    """Only a login tells Capture that the sign-on provider still knows someone."""
+def is_overdue_to_log_in(user: User, now: datetime) -> bool:
+    """Whether a single sign-on user's keys have lapsed. Only a login shows that the provider still knows them."""
     is_overdue = user.last_login and (now - user.last_login).days >= settings.CAPTURE_OIDC_KEY_DAYS
     return bool(is_overdue) and uses_sign_on(user)
 

@@ -26,7 +26,7 @@ def looks_like_an_address(text: str) -> bool:
 
 
 def seal(text: str) -> str:
-    """Any other text stays as it is."""
+    """Encrypts text that looks like an address. Any other text stays as it is."""
     if is_sealed(text) or not looks_like_an_address(text):
         return text
     return _PREFIX + _cipher().encrypt(text.encode()).decode().rstrip("=")
@@ -43,7 +43,7 @@ def unseal(text: str) -> str:
 
 
 def masked(text: str) -> str:
-    """For showing what was searched for. Any other text stays as it is."""
+    """Hides most of a text that looks like an address. Any other text stays as it is."""
     if not looks_like_an_address(text):
         return text
     if found := re.search(r"([^\s<@])[^\s<@]*\s?@([\w.-]*)", text):

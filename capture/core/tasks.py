@@ -2,5 +2,5 @@
 
 # A task with more to do queues itself again after this long, since the drains' successors wait for the same workers.
 TASK_SECONDS = 5
-# The same for one of `WORKER_WATCHES`, since the supervisor has other things to do.
+# A function in `WORKER_WATCHES` returns after this long, since the supervisor has other things to do.
 WATCH_SECONDS = 0.5

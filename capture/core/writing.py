@@ -20,7 +20,7 @@ Changes = Mapping[str, Any]
 
 
 def lock_environment(environment_id: int) -> None:
-    """This comes first, since a save may change its revision, and a deletion spans several rows."""
+    """Take this lock first: a save may change the environment's revision, and a deletion spans several rows."""
     list(Environment.objects.filter(pk=environment_id).select_for_update(no_key=True).order_by().values_list("pk"))
 
 
@@ -77,7 +77,7 @@ class Edit(Generic[M]):
             self.errors[name] += error.error_list
 
     def validate(self) -> None:
-        """Only what differs, so that a value from before a rule does not stand in the way of other changes."""
+        """Checks only the changed fields, so that a value that is older than a rule does not block other changes."""
         fields = self.obj._meta.fields
         own = {field.name for field in fields if field.editable and not field.is_relation}
         checked = (own if self.is_new else own & self._differing) - self.errors.keys()

@@ -84,7 +84,7 @@ class Visit:
         response.cookies[COOKIE]["samesite"] = "None; Partitioned" if is_secure else "Lax"
 
     def own_cookies(self, request: HttpRequest) -> dict[str, str]:
-        """What Django's middleware is given in place of the staff's cookies, which a frame would not get anyway."""
+        """The cookies that Django's middleware gets in place of the staff's, which a frame would not get anyway."""
         cookies = {"capture_zone": request.COOKIES.get(ZONE_COOKIE, "")}
         if secret := self._secret(request):
             cookies[COOKIE] = request.COOKIES[COOKIE]

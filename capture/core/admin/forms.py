@@ -13,7 +13,7 @@ SEEN = "_seen"
 
 
 class WriteForm(forms.ModelForm[Any]):
-    """Only parses, since the write validates. It carries the values that it first showed, to know when it is stale."""
+    """Only parses, since the write validates. It carries the values that it first showed, to notice others' edits."""
 
     # For a form that is shown again although nothing is wrong with its input.
     is_held = False
@@ -46,7 +46,7 @@ class WriteForm(forms.ModelForm[Any]):
 
     @property
     def changes(self) -> dict[str, Any]:
-        """Of an object that exists, only what the person changed."""
+        """Every field of a new object. For an existing one, only the fields that the person changed."""
         names = self.cleaned_data if self.instance._state.adding else self.changed_data
         return {name: self.cleaned_data[name] for name in names}
 
@@ -82,7 +82,7 @@ class WriteForm(forms.ModelForm[Any]):
         return super().clean()
 
     def _post_clean(self) -> None:
-        """What a new object belongs to decides who may write it."""
+        """Sets only a new object's relations, since they decide who may write it."""
         for field in self.instance._meta.fields if self.instance._state.adding else ():
             if field.is_relation and self.cleaned_data.get(field.name):
                 setattr(self.instance, field.name, self.cleaned_data[field.name])
@@ -97,7 +97,7 @@ def shown_widget(field: forms.Field) -> Any:
 
 
 def replacing(secret: object, field: forms.Field) -> forms.Field:
-    """The field stays empty, so it is by a digest that the form knows whether someone else has replaced the secret."""
+    """Marks a field that replaces a secret. It is shown empty, so the form notices others' edits by a digest."""
     field.digest = keyed_digest(repr(secret))  # type: ignore[attr-defined]
     return field
 

@@ -25,12 +25,12 @@ class NotSavedError(Exception):
     """Rolls the write back, and has the form shown again."""
 
     errors: dict[str, list[ValidationError]] = field(default_factory=dict)
-    # The object as it would have been, if it was only to be tried.
+    # For a trial, such as Preview: the object as it would have been saved.
     tried: Any = None
 
 
 def acted(response: Any) -> HttpResponse:
-    """A repeat of the request gets this answer again, as it would a redirect."""
+    """Marks a page as the result of a write, so that a repeat of the request gets the same page."""
     response.has_acted = True
     return response  # type: ignore[no-any-return]
 
@@ -53,7 +53,7 @@ class SavingAdmin(admin.ModelAdmin[M]):
         raise NotImplementedError
 
     def own_fields(self, request: HttpRequest, obj: M | None) -> dict[str, forms.Field]:
-        """Those that are known only at the time of the request."""
+        """Extra form fields that depend on the request or the object."""
         return {}
 
     def get_form(self, request: HttpRequest, obj: M | None = None, change: bool = False, **kwargs: Any) -> Any:
@@ -72,7 +72,7 @@ class SavingAdmin(admin.ModelAdmin[M]):
         return self._changeform_view(request, object_id, form_url, extra_context)  # type: ignore[attr-defined]
 
     def save_model(self, request: HttpRequest, obj: M, form: Any, change: bool) -> None:
-        """`save_related` does it, since only that is given the inline forms."""
+        """Does nothing. `save_related` saves, since only it is given the inline forms."""
 
     def save_related(self, request: HttpRequest, form: Any, formsets: Any, change: bool) -> None:
         changes = form.changes | {each.prefix: [row.changes for row in _filled(each)] for each in formsets}

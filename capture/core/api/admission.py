@@ -20,7 +20,7 @@ from capture.core.models import Scope
 if TYPE_CHECKING:  # That module imports this one.
     from rest_framework.views import APIView
 
-# By `Actor.caller`.
+# The open actions, by `Actor.caller`.
 Admits = Mapping[str, Collection[str]]
 
 

@@ -70,7 +70,7 @@ class KeyAuthentication(BaseAuthentication):
         if key.expires_at and key.expires_at <= now:
             ended = f"{key.expires_at:%Y-%m-%d at %H:%M}"
             raise AuthenticationFailed(f"This API key expired on {ended} UTC.", "key_expired")
-        if people.has_stayed_away(key.user, now):
+        if people.is_overdue_to_log_in(key.user, now):
             cause = f"This API key works again once its user, {key.user}, logs in by single sign-on."
             raise AuthenticationFailed(cause, "login_needed")
         if not key.last_used_at or key.last_used_at <= now - LAST_USE_PRECISION:

@@ -23,7 +23,7 @@ class StrictFilterBackend(DjangoFilterBackend):
             return queryset
         filters = getattr(self.get_filterset_class(view, queryset), "base_filters", [])
         refuse_unknown(request.query_params, [*filters, *PageForm.base_fields], "parameter")
-        # As from an unset variable. Ignoring it would list everything.
+        # A blank often comes from a script's unset variable. Ignoring it would list everything.
         if blank := [
             name for name, values in request.query_params.lists() if name in filters and not all(map(str.strip, values))
         ]:

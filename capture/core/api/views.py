@@ -27,14 +27,14 @@ _VERBS = {"list": "read", "retrieve": "read", "create": "create", "partial_updat
 
 
 class KeyedView(APIView):
-    """A request acts as its key's user or as a customer, in one environment. It may give only what its route takes."""
+    """A request acts as its key's user or as a customer, in one environment. Unknown parameters are refused."""
 
     admits: ClassVar[Admits]
     # Checked after `admits`.
     permission_classes: Any = ()
     # The actions, or for a plain view the methods, that read a body.
     with_body: ClassVar = {"create", "partial_update", "post", "put"}
-    # Those that change nothing, or have their own use for an Idempotency-Key.
+    # The POST actions whose answer is not stored: they change nothing, or handle an Idempotency-Key themselves.
     not_remembered: ClassVar[set[str]] = set()
     # The audit log's names for a viewset's actions, where they are not the action's own.
     audited_as: ClassVar[dict[str, str]] = {}
@@ -96,7 +96,7 @@ class KeyedView(APIView):
             response.has_acted = True
             return response  # type: ignore[no-any-return]
 
-        # With the role and the scope, since an answer may hold what is not for someone who has less now.
+        # Includes the role and the scope, so that a caller who has lost access cannot get the stored answer.
         asked = [request.path, dict(request.data), self.actor.role_on(self.environment), self.actor.caller]
         content = msgspec.json.encode(asked, order="sorted").decode()
         name = repr((self.environment.pk, self.actor.customer or request.user.pk, key))

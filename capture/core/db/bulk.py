@@ -41,7 +41,7 @@ def insert(rows: Sequence[Model], *, unless_present: bool = False) -> None:
     for start in range(0, len(rows), _ROWS_PER_STATEMENT):
         chunk = rows[start : start + _ROWS_PER_STATEMENT]
         columns = _prepared_columns(model, [vars(row) for row in chunk], names)
-        # Only at one size, since SQLite keeps each distinct statement in memory, with its last values.
+        # Only full chunks get a statement of their own size, since SQLite caches each statement with its values.
         if len(chunk) == _ROWS_PER_STATEMENT:
             _insert_at_once(table, columns, conflict)
         else:
@@ -130,12 +130,12 @@ def objects_among(constant: QuerySet[Row], ids: Iterable[str]) -> list[Row]:
 
 
 def values_among(constant: QuerySet[Any, Any], ids: Iterable[str]) -> list[tuple[Any, ...]]:
-    """The same for a `values_list`."""
+    """Like `objects_among`, for a `values_list`."""
     return _among(constant).rows(ids=ids)
 
 
 def lock_among(constant: QuerySet[Any, Any], ids: Iterable[str]) -> None:
-    """The same for a `select_for_update` whose rows are not needed."""
+    """Like `objects_among`, for a `select_for_update` whose rows are not needed."""
     _among(constant).send(ids=ids)
 
 

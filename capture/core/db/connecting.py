@@ -114,7 +114,7 @@ def prepare_connection(connection: Any, **kwargs: Any) -> None:
 
 
 def forget_plans() -> None:
-    """A plan that was kept from when a table was nearly empty, such as a foreign key's, reads all of it later."""
+    """A plan that was cached while a table was nearly empty, even a foreign key's, goes on scanning all of it."""
     if is_postgresql():
         with connection.cursor() as cursor:
             cursor.execute("DISCARD PLANS")

@@ -30,10 +30,10 @@ class _Begun:
 
 
 class Grouping(Generic[Item, Answer]):
-    """Items gather while the group before them is at work, so a lone one waits for nothing.
+    """Items gather into a group while the previous group's work runs, so a lone item never waits.
 
     `work` deals with all the items or none, and gives an answer for each. It must leave them fit for another try.
-    Those who have had their answer tend to come again, and a group waits up to `linger_seconds` for each of them.
+    The previous group's callers tend to come back, so a group waits up to `linger_seconds` for each of them.
     """
 
     def __init__(self, work: Callable[[Sequence[Item]], Sequence[Answer]], linger_seconds: float = 0) -> None:

@@ -6,12 +6,12 @@ from django.db.models import Q
 
 from capture.core.db.connecting import is_postgresql
 
-# PostgreSQL sees that it is implied, for lists up to this long. Told twice, it would expect far too few rows.
+# PostgreSQL infers the condition from a list up to this long. Repeating it would make its row estimate far too low.
 _IMPLIED_UP_TO = 100
 
 
 def one_of(field: str, values: Collection[str], *, unindexed: str = "") -> Q:
-    """For a field whose index leaves out its commonest value."""
+    """`field IN values`, written so that it can use a partial index that leaves out the value `unindexed`."""
     condition = Q((f"{field}__in", values))
     if unindexed in values or (is_postgresql() and len(values) <= _IMPLIED_UP_TO):
         return condition

@@ -12,7 +12,7 @@ MINUTE, HOUR = 60, 3600
 
 @dataclass(frozen=True)
 class TimeLimits:
-    """In seconds. SQLite has only the last."""
+    """In seconds. SQLite uses only `sqlite_lock`."""
 
     statement: float
     lock: float
@@ -29,7 +29,7 @@ class TimeLimits:
 USUAL = TimeLimits(statement=25, lock=20, idle_transaction=10, sqlite_lock=20)
 # A drain has other deliveries to get on with, and leases to renew.
 DRAIN = replace(USUAL, statement=6, lock=0.25, sqlite_lock=5)
-# For finding out which of its deliveries a held lock concerns.
+# For a drain that is finding out which of its deliveries are behind a held lock.
 IMPATIENT = replace(DRAIN, lock=0.005)
 # Exports and retention, which may have to read far to fill a batch.
 SCANNING = replace(USUAL, statement=5 * MINUTE)
@@ -70,7 +70,7 @@ def time_limits(limits: TimeLimits) -> Iterator[None]:
         set_limits(limits)
         yield
     finally:
-        with suppress(Error):  # The connection is then lost, and the next one gets them.
+        with suppress(Error):  # An error means that the connection is lost. The next one gets these limits.
             set_limits(before)
 
 

@@ -26,9 +26,9 @@ def migrate() -> None:
 
 
 class AddColumn(migrations.AddField):
-    """For a large table and a plain field that is not null, with a `check` that needs the field if there is one.
+    """Adds a plain, non-null field to a large table, with an optional `check` constraint on that field.
 
-    On SQLite, Django copies the whole table for each of those. Here the column keeps its default instead.
+    On SQLite, Django copies the whole table for each. This uses ALTER TABLE, so the column keeps its default.
     """
 
     def __init__(self, model_name: str, name: str, field: Any, check: CheckConstraint | None = None) -> None:

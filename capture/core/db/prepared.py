@@ -30,7 +30,7 @@ class Given(Expression):
 
 
 class GivenTexts(Given):
-    """The same for an `in` look-up."""
+    """Like `Given`, for the list of texts in an `in` look-up."""
 
     def as_sql(self, compiler: Any, connection: Any) -> tuple[str, Any]:
         return texts_in("%s"), [self]
@@ -56,13 +56,13 @@ class Prepared(Generic[Row]):
         self._queryset = queryset
 
     def objects(self, **given: Any) -> list[Row]:
-        """Without `select_related`."""
+        """The rows as model instances. `select_related` is not supported."""
         compiler, *_ = self._compiled
         names = [alias or column.target.attname for column, _, alias in compiler.select]
         return [loaded(compiler.query.model, zip(names, row, strict=True)) for row in self.rows(**given)]
 
     def rows(self, **given: Any) -> list[Any]:
-        """For a `values_list`."""
+        """The rows of a `values_list`."""
         return self.converted(run_prepared(*self.statement(**given)))
 
     def converted(self, rows: list[Any]) -> list[Any]:
@@ -88,7 +88,7 @@ class Prepared(Generic[Row]):
 
 
 def loaded(model: type[Row], values: Iterable[tuple[str, Any]]) -> Row:
-    """A stored row, by the names of its columns. Any other is read when needed. `from_db` takes ten times as long."""
+    """An instance with these columns, and the others deferred. `from_db` takes ten times as long."""
     row, state = object.__new__(model), ModelState()
     state.adding, state.db = False, DEFAULT_DB_ALIAS
     row.__dict__.update(values, _state=state)

@@ -12,7 +12,7 @@ from capture.core.db.locks import LockSpace
 
 
 def announce(number: int) -> None:
-    """On PostgreSQL it lasts as long as any connection that made it, and on SQLite as long as the process."""
+    """Takes the lock for a number. It lasts as long as the connection on PostgreSQL, and the process on SQLite."""
     if is_postgresql():
         run_prepared("SELECT pg_advisory_lock_shared(%s::int, %s::int)", [LockSpace.PRESENCE.value, number])
     else:
@@ -20,7 +20,7 @@ def announce(number: int) -> None:
 
 
 def absent_among(numbers: Collection[int]) -> set[int]:
-    """Those that no other process has announced. Never ask about your own."""
+    """The numbers that no other process has announced. Never include this process's own number."""
     if not (numbers and is_postgresql()):
         return set(filter(_is_free, numbers))
     sql = "SELECT number FROM unnest(%s::int[]) AS number WHERE pg_try_advisory_xact_lock(%s::int, number)"

@@ -27,7 +27,7 @@ class PortalLink(models.Model):
 
 
 class CustomerUsage(models.Model):
-    """What a customer has set going by hand on one day (UTC)."""
+    """A customer's test sends and retries on one day (UTC), for their quotas."""
 
     environment = models.ForeignKey(Environment, models.CASCADE, related_name="+")
     customer_id = NameField()

@@ -22,7 +22,7 @@ class HasSecret(models.Model):
 
     @property
     def old_secrets(self) -> list[tuple[str, datetime]]:
-        """Those that still work."""
+        """The replaced secrets that still work, each with its end."""
         dated = [(secret, datetime.fromisoformat(until)) for secret, until in self.replaced_secrets]
         return [(secret, until) for secret, until in dated if until > timezone.now()]
 

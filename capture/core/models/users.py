@@ -22,7 +22,7 @@ class User(AbstractUser):
         return settings.CAPTURE_PASSWORD_LOGIN and self.has_usable_password()
 
     def _get_session_auth_hash(self, secret: str | None = None) -> str:
-        """A session ends when this changes, so a service account has none, and none outlives the rules of its start."""
+        """A session ends when this changes: at once for a service account, and for all when the login settings do."""
         if self.is_service_account:
             return secrets.token_hex()
         usual = super()._get_session_auth_hash(secret)  # type: ignore[misc]

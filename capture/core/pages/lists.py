@@ -62,7 +62,7 @@ class ListPage(SupportPage, Generic[M]):
         return super().dispatch(request, *args, **kwargs)
 
     def submitted(self) -> QueryDict:
-        """The form posts, so that an address in it gets into no URL. What was typed replaces what it carried."""
+        """The posted filters. The form posts to keep addresses out of URLs. Typed text replaces a hidden value."""
         query, fields = QueryDict(mutable=True), self.filterset_class().form.fields
         for name in (*self.display_parameters, *fields):
             posted = [raw.strip() for raw in self.request.POST.getlist(name)]

@@ -7,7 +7,7 @@ from django.http import QueryDict
 from django.urls import Resolver404, resolve
 from django.utils.http import url_has_allowed_host_and_scheme
 
-# A way back holds the one before it. Past this length that is dropped, and then the way back itself.
+# A `back` URL holds the previous `back`. Past this length the inner one is dropped, and if need be the whole.
 _LONGEST = 3000
 
 

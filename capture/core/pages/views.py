@@ -87,7 +87,7 @@ class SupportPage(SupportView, TemplateView):
         return "Capture-Refresh" in self.request.headers
 
     def pinned_query(self) -> QueryDict:
-        """Gives this same page later, whatever is chosen in another tab meanwhile."""
+        """The query that shows this same page later, whatever is chosen in another tab meanwhile."""
         return self.request.GET
 
     def usual_way_back(self) -> str:
@@ -109,7 +109,7 @@ class SupportPage(SupportView, TemplateView):
 def csrf_failure(request: HttpRequest, reason: str = "") -> HttpResponse:
     """A support page's form that is older than the last login leads back to its object. Any other is refused."""
     view: type = getattr(request.resolver_match and request.resolver_match.func, "view_class", object)
-    # The reasons for a foreign origin or referrer start otherwise.
+    # Django's reasons for a foreign origin or referrer do not start with "CSRF ".
     is_stale = reason.startswith("CSRF ") and "csrfmiddlewaretoken" in request.POST
     if not (is_stale and issubclass(view, SupportView)):
         return csrf.csrf_failure(request, reason)

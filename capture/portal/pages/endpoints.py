@@ -46,7 +46,7 @@ class EndpointPage(PortalView):
 
 
 class EditPage(PortalView):
-    """Also for a new one."""
+    """Adds or changes an endpoint."""
 
     def get(self, request: HttpRequest) -> HttpResponse:
         is_new, data = "pk" not in self.kwargs, request.POST if request.method == "POST" else None
@@ -63,7 +63,7 @@ class EditPage(PortalView):
     post = get
 
     def _save_or_mark(self, endpoint: Endpoint, form: EndpointForm, channels: list[ChannelForm]) -> Endpoint | None:
-        """The other fields of a form with a mistake are written too, and undone, so all mistakes show at once."""
+        """Saves, or marks the mistakes. Even an invalid form is written and rolled back, to find them all at once."""
         with_errors, marked_before = [each for each in (form, *channels) if each.errors], {*form.errors}
         try:
             with transaction.atomic():

@@ -17,7 +17,7 @@ from capture.portal.visits import Visit
 @csrf_exempt  # A refusal by the CSRF check would write the secret into the audit log.
 @require_safe
 def enter(request: HttpRequest, secret: str) -> HttpResponse:
-    """A used link leads on all the same. Only the browser that used it has the cookie for what follows."""
+    """A used link redirects too, but only the browser that first used it has the session's cookie."""
     if request.method == "HEAD":
         return HttpResponse()
     if not (visit := Visit.of(request)).name:

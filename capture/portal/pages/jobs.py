@@ -70,7 +70,7 @@ class ResubmitPage(OrderPage):
         return FailureEvent.objects.unresolved().visible_to(self.actor).filter(endpoint__in=endpoints)
 
     def usual_since(self) -> datetime:
-        """So that it starts out with all of them."""
+        """Just before the oldest failure, so that the page starts out with all of them."""
         oldest = self.failures.order_by("pk").first()
         return oldest.updated_at - timedelta(minutes=1) if oldest else super().usual_since()
 
