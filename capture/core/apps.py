@@ -3,7 +3,7 @@ from django.contrib.auth.signals import user_logged_in
 from django.db.backends.signals import connection_created
 from django.db.models.signals import post_migrate, pre_migrate
 
-from capture.core.db import limits
+from capture.core.db import limits, statistics
 from capture.core.db.connecting import prepare_connection
 
 
@@ -18,3 +18,4 @@ class CoreConfig(AppConfig):
         connection_created.connect(prepare_connection)
         pre_migrate.connect(limits.lift_for_migrations, sender=self)
         post_migrate.connect(limits.restore_after_migrations, sender=self)
+        post_migrate.connect(statistics.describe_indexes, sender=self)
