@@ -39,7 +39,8 @@ def figures_for(actor: Actor, environment_ids: list[int]) -> Figures:
         sent=sent,
         success_rate=success_rate(rated),
         rated_at_most=CAP if is_capped else None,
-        retrying=_messages_of(shown.filter(RULES[MessageStatus.RETRYING]).exclude(has_failed)),
+        # SQLite uses the index of those that are retrying only for its order.
+        retrying=_messages_of(shown.filter(RULES[MessageStatus.RETRYING]).exclude(has_failed).order_by("message")),
         failed=_messages_of(shown.filter(RULES[MessageStatus.FAILED])),
     )
 
