@@ -10,7 +10,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import accumulate
+from itertools import accumulate, repeat
 from typing import Any, NamedTuple
 
 from django.db.models import QuerySet
@@ -22,6 +22,8 @@ from failures.models import FailureEvent
 # Each bin of durations is this much wider than the one before, so a percentile is right to within 5%.
 BIN_GROWTH = 1.1
 ATTEMPT, DELIVERY = "a", "d"
+# Their names, up to eighty years.
+_BINS = {series: [f"{series}{number}" for number in range(300)] for series in (ATTEMPT, DELIVERY)}
 ACCEPTED, DELIVERED, FAILED, REPAIRED = "accepted", "delivered", "failed", "repaired"
 
 # A row, a time, the name of a count, and what is added to it. A row starts with its id, endpoint and channel kind.
@@ -51,9 +53,8 @@ def bin_of(series: str, milliseconds: float) -> str:
 
 def percentiles(counts: Counter[str], series: str, *shares: float) -> list[float | None]:
     """In milliseconds."""
-    bins = sorted((int(name[1:]), count) for name, count in counts.items() if name[0] == series and name[1].isdigit())
-    below = list(accumulate(count for _, count in bins))
-    return [BIN_GROWTH ** bins[bisect_left(below, share * below[-1])][0] if bins else None for share in shares]
+    up_to = list(accumulate(map(counts.get, _BINS[series], repeat(0))))
+    return [BIN_GROWTH ** bisect_left(up_to, share * up_to[-1]) if up_to[-1] else None for share in shares]
 
 
 def _of_deliveries(rows: Sequence[Any]) -> Iterator[Change]:
