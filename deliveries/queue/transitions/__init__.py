@@ -4,6 +4,7 @@ Each transition works on a batch, in one transaction, and touches only deliverie
 starts from.
 """
 
+from deliveries.queue.transitions.bringing_forward import retry_now, start_afresh
 from deliveries.queue.transitions.calling_off import call_off_for_erasure, cancel_for_good
 from deliveries.queue.transitions.receipts import fail_after_acceptance, take_report
 from deliveries.queue.transitions.refusing import Refusal, RefusedError, code_of, refusals
@@ -20,7 +21,7 @@ from deliveries.queue.transitions.sending import (
 )
 from deliveries.queue.transitions.sessions import blocked_by
 from deliveries.queue.transitions.throttled import apply_throttle, enqueue_summary, is_last_of_its_topic
-from deliveries.queue.transitions.waiting import cancel, cancel_expired, enqueue, retry_now, start_afresh
+from deliveries.queue.transitions.waiting import cancel, cancel_expired, enqueue
 
 __all__ = [
     "LEASE",

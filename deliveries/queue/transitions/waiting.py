@@ -1,31 +1,23 @@
 """Entering the queue, and leaving it without being sent."""
 
 from collections.abc import Collection, Iterable, Sequence
-from datetime import datetime
-from functools import partial
 from itertools import islice
 
 from django.db import transaction
-from django.db.models import Case, QuerySet, When
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from capture.core.db import bulk
 from deliveries.models import (
     WAITING,
-    Allowance,
     CalledOff,
-    Channel,
     Delivery,
-    Lane,
-    Pace,
-    Priority,
     Screening,
     Status,
     with_status,
 )
 from deliveries.queue.transitions import calling_off, rows, sessions
 from deliveries.queue.transitions.rows import BATCH
-from deliveries.queue.waits import slow_downs
 from deliveries.queue.waking import wake_drains
 
 DROPPED = "The channel's filter dropped it."
@@ -101,52 +93,3 @@ def _cancel_batch(deliveries: QuerySet[Delivery], reason: str) -> bool:
             rows.move(rows.ids_of(waiting), Status.CANCELLED, reason=reason)
             sessions.leave(waiting)
     return len(found) == BATCH
-
-
-def retry_now(channels: QuerySet[Channel], *, with_connections: bool = True) -> int:
-    """Make these channels' retries due now, and end their slow-downs and paces. Returns how many that moved."""
-    now = timezone.now()
-    count = _lift_paces(channels, now) + _bring_forward(channels, now)
-    for lane in Lane.objects.filter(channel__in=channels, slowed_until__gt=now).order_by("pk"):
-        Lane.objects.filter(pk=lane.pk).update(slowed_until=None)
-    if with_connections:
-        Allowance.objects.filter(pk__in=channels.values("connection"), slowed_until__gt=now).update(slowed_until=None)
-    Allowance.allow_login(channels.values("connection"))
-    wake_drains()
-    return count
-
-
-def start_afresh(channels: QuerySet[Channel]) -> None:
-    """For channels that now lead elsewhere. The retries that the old place had asked to put off are due as well."""
-    if slowed := list(slow_downs(channels)):
-        transaction.on_commit(partial(_bring_forward, Channel.objects.filter(pk__in=slowed), timezone.now()))
-    Lane.reset(channels)
-
-
-def _bring_forward(channels: QuerySet[Channel], now: datetime) -> int:
-    scheduled = Delivery.objects.filter(channel__in=channels, next_attempt_at__gt=now, attempt_count__gt=0)
-    count = 0
-    while True:
-        with transaction.atomic():
-            # One that fails again meanwhile has had its turn.
-            batch = scheduled.filter(updated_at__lte=now).select_for_update(no_key=True, skip_locked=True)
-            ids = list(batch.values_list("pk", flat=True)[:BATCH])
-            count += Delivery.objects.filter(pk__in=ids).update(next_attempt_at=now)
-        if len(ids) < BATCH:
-            return count
-
-
-def _lift_paces(channels: QuerySet[Channel], now: datetime) -> int:
-    """Returns how many only a pace had held. They keep its id, by which their job counts and cancels them."""
-    rated = list(Pace.objects.exclude(rate_per_second=None).values_list("pk", flat=True))
-    paced = Delivery.objects.filter(
-        channel__in=channels, pace__in=rated, completed_at=None, priority__gte=Priority.PACED
-    )
-    unpaced = Case(When(priority=Priority.PACED_TEST, then=Priority.TEST.value), default=Priority.LIVE.value)
-    count = paced.filter(next_attempt_at__lte=now).count()
-    while True:
-        with transaction.atomic():
-            ids = list(paced.select_for_update(no_key=True, skip_locked=True).values_list("pk", flat=True)[:BATCH])
-            Delivery.objects.filter(pk__in=ids).update(priority=unpaced)
-        if len(ids) < BATCH:
-            return count
