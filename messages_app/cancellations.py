@@ -11,7 +11,7 @@ from django_q.tasks import async_task
 
 from capture.core.tasks import TASK_SECONDS
 from deliveries.models import Delivery
-from deliveries.models.deliveries import UNSORTED
+from deliveries.models.states import UNSORTED
 from messages_app.models import MessageStatus
 from messages_app.statuses import statuses_of
 

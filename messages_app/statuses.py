@@ -9,7 +9,7 @@ from django.db.models import Case, Count, Exists, Min, OuterRef, Q, QuerySet, Wh
 
 from capture.core.actors import Actor
 from deliveries.models import UNFINISHED, Delivery, Status, with_status
-from deliveries.models.deliveries import MAYBE_UNSENT
+from deliveries.models.states import MAYBE_UNSENT
 from messages_app.models import Message, MessageStatus
 
 # A message takes the first status whose condition one of its deliveries meets.

@@ -13,7 +13,7 @@ from capture.core.admin.base import OperatorAdmin, entered_in
 from capture.core.admin.history import HistoryAdmin
 from deliveries.admin.visibility import EndpointFilter, VisibleAdmin
 from deliveries.endpoints import actions
-from deliveries.models import Attempt, Delivery, Screening, Status, with_status
+from deliveries.models import REPLAYABLE, Attempt, Delivery, Screening, Status, with_status
 from deliveries.queue.searching import search
 from deliveries.queue.transitions import RefusedError
 from deliveries.queue.waits import attach_waits
@@ -110,12 +110,9 @@ class DeliveryAdmin(NamesDestination, VisibleAdmin[Delivery], HistoryAdmin[Deliv
     def buttons_for(self, request: HttpRequest, obj: Delivery) -> Iterable[str]:
         if actor_of(request).role_on(obj.endpoint) < Role.CONTRIBUTOR:
             return ()
-        offered: dict[str, tuple[str, ...]] = {
-            Status.FAILED: ("retry", "skip"),
-            Status.SUCCEEDED: ("replay",),
-            Status.SKIPPED: ("replay",),
-        }
-        return offered.get(obj.status, ())
+        if obj.status == Status.FAILED:
+            return ("retry", "skip")
+        return ("replay",) if obj.status in REPLAYABLE else ()
 
     @admin.display
     def waiting_for(self, delivery: Delivery) -> str | None:

@@ -1,23 +1,21 @@
-from deliveries.models.deliveries import (
-    SUPERSEDABLE,
-    UNFINISHED,
-    WAITING,
-    Attempt,
-    CalledOff,
-    Delivery,
-    FailureKind,
-    Priority,
-    Screening,
-    Status,
-    Turn,
-    to_recipients,
-    with_status,
-)
+from deliveries.models.deliveries import Attempt, Delivery, Turn, to_recipients
 from deliveries.models.destinations import TEMPLATES, Audience, Channel, Connection, Member
 from deliveries.models.enclosures import Addressee, Attachment
 from deliveries.models.endpoints import Endpoint, EndpointGroupRole, EndpointUserRole, Health
 from deliveries.models.lanes import Allowance, Hopeless, Lane, Pace
 from deliveries.models.receipts import EarlyReceipt, Inbox, LateArrival, TakenReport
+from deliveries.models.states import (
+    REPLAYABLE,
+    SUPERSEDABLE,
+    UNFINISHED,
+    WAITING,
+    CalledOff,
+    FailureKind,
+    Priority,
+    Screening,
+    Status,
+    with_status,
+)
 from deliveries.models.suppressions import Suppression
 from deliveries.models.throttles import Mention, OpenSummary, Period, Ruling
 from deliveries.models.tokens import KeptToken
@@ -25,6 +23,7 @@ from deliveries.models.workers import Heartbeat
 from deliveries.transports.source_kinds import SourceKind
 
 __all__ = [
+    "REPLAYABLE",
     "SUPERSEDABLE",
     "TEMPLATES",
     "UNFINISHED",

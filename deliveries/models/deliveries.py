@@ -11,75 +11,28 @@ from django.utils import timezone
 
 from capture.core.actors import Actor
 from capture.core.db.ids import IdField
-from capture.core.db.indexes import one_of
 from capture.core.models import Environment
 from deliveries.models.destinations import Channel
 from deliveries.models.endpoints import Endpoint
 from deliveries.models.lanes import Pace
+from deliveries.models.states import (
+    MAYBE_UNSENT,
+    SUPERSEDABLE,
+    UNFINISHED,
+    UNSORTED,
+    CalledOff,
+    FailureKind,
+    Priority,
+    Screening,
+    Status,
+)
 from deliveries.transports.kinds import FOR_CUSTOMERS
 from deliveries.transports.source_kinds import SourceKind
-
-
-class Status(models.TextChoices):
-    PENDING = "pending"
-    DEFERRED = "deferred"
-    IN_FLIGHT = "in_flight", "In flight"
-    SUCCEEDED = "succeeded"
-    FAILED = "failed"
-    SKIPPED = "skipped"
-    CANCELLED = "cancelled"
-
-
-WAITING = (Status.PENDING, Status.DEFERRED)
-UNFINISHED = (*WAITING, Status.IN_FLIGHT)
-# The deliveries that a newer message may yet have to deal with. Queries repeat it, since it is an index's condition.
-SUPERSEDABLE = ~Q(supersedes_digest="") & (Q(called_off="") | Q(completed_at=None))
-
-# The cancelled deliveries whose message may have been sent nowhere, and those of them that nobody has looked at yet.
-MAYBE_UNSENT = Q(status="cancelled") & (Q(was_outlived=None) | Q(was_outlived=False))
-UNSORTED = Q(status="cancelled", was_outlived=None)
-
-
-def with_status(*statuses: str) -> Q:
-    return one_of("status", statuses, unindexed=Status.SUCCEEDED)
 
 
 def to_recipients(digests: Collection[str]) -> Q:
     """Repeats the condition of the index on digests, for the reason that `capture.core.db.indexes` gives."""
     return Q(recipient_digest__in=digests) & ~Q(recipient="")
-
-
-class FailureKind(models.TextChoices):
-    FAILED = "failed"
-    DEAD_LETTERED = "dead_lettered", "Dead-lettered"
-    UNSUPPORTED = "unsupported"
-
-
-class Priority(models.IntegerChoices):
-    """Within one channel, the lower number goes first."""
-
-    TEST = 0
-    LIVE = 1
-    # These have a `Pace`, and are claimed through it.
-    PACED = 2
-    PACED_TEST = 3
-
-
-class Screening(models.IntegerChoices):
-    """What the channel's filter made of the message. Only a pass lets the endpoint's Readers see the message."""
-
-    PASSED = 0
-    DROPPED = 1
-    # The filter raised an error or was slow, so it is applied again before each attempt.
-    UNDECIDED = 2
-
-
-class CalledOff(models.TextChoices):
-    """Why a delivery is not to be tried again. The label is its reason, once it is cancelled."""
-
-    SUPERSEDED = "superseded", "A newer message superseded it."
-    CANCELLED = "cancelled", "Its message was cancelled."
-    ERASED = "erased", "The person whom it was for has been erased."
 
 
 def meant_for(actor: Actor, path: str = "") -> Q:

@@ -7,7 +7,7 @@ from typing import Any
 from django.db.models import prefetch_related_objects
 
 from capture.core.actors import Actor, Role
-from deliveries.models import Delivery, Status
+from deliveries.models import REPLAYABLE, Delivery, Status
 from deliveries.queue import transitions
 from deliveries.queue.transitions import Refusal
 from deliveries.queue.waits import attach_waits
@@ -25,7 +25,7 @@ class Card:
     def action(self) -> str | None:
         if self.delivery.status == Status.FAILED:
             return "retry"
-        return "replay" if self.delivery.status in (Status.SUCCEEDED, Status.SKIPPED) else None
+        return "replay" if self.delivery.status in REPLAYABLE else None
 
     @property
     def place(self) -> tuple[bool, bool, str]:
@@ -44,6 +44,6 @@ def cards_for(actor: Actor, deliveries: Sequence[Delivery]) -> list[Card]:
     prefetch_related_objects(deliveries, "attempts", "failure_events")
     attach_waits(deliveries)
     failed = [delivery for delivery in deliveries if delivery.status == Status.FAILED]
-    replayable = [delivery for delivery in deliveries if delivery.status in (Status.SUCCEEDED, Status.SKIPPED)]
+    replayable = [delivery for delivery in deliveries if delivery.status in REPLAYABLE]
     refused = transitions.refusals(failed) | transitions.refusals(replayable, replaying=True)
     return [Card(each, actor.role_on(each) >= Role.CONTRIBUTOR, refused.get(each.pk)) for each in deliveries]

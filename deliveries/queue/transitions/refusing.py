@@ -9,7 +9,7 @@ from django.db.models import Case, Count, Exists, Max, OuterRef, Q, QuerySet, Su
 from django.db.models.lookups import GreaterThanOrEqual
 from django.utils import timezone
 
-from deliveries.models import CalledOff, Channel, Delivery, Endpoint, Member, Status, Suppression
+from deliveries.models import REPLAYABLE, CalledOff, Channel, Delivery, Endpoint, Member, Status, Suppression
 from deliveries.queue.transitions import removal
 
 COOL_OFF = timedelta(minutes=1)
@@ -102,7 +102,7 @@ def _replay_rules(lately: datetime) -> tuple[Q, Q, Q]:
     copies = Delivery.objects.filter(**{column: OuterRef(column) for column in SAME_DESTINATION})
     by_hand = copies.values("message").annotate(count=Sum("manual_retries") + Count("pk", filter=Q(is_replay=True)))
     return (
-        ~Q(status__in=[Status.SUCCEEDED, Status.SKIPPED]),
+        ~Q(status__in=REPLAYABLE),
         Q(GreaterThanOrEqual(Subquery(by_hand.values("count")), settings.CAPTURE_MAX_MANUAL_RETRIES)),
         Q(Exists(copies.filter(Q(retried_at__gt=lately) | Q(is_replay=True, created_at__gt=lately)))),
     )
