@@ -14,7 +14,7 @@ from deliveries.queue.schedule import JITTER, LONGEST_RETRY_AFTER, wait_as_told
 from deliveries.queue.transitions import Report
 from deliveries.queue.transitions.removal import DISABLED
 from deliveries.transports.outcomes import Blame, Cause, Outcome, Verdict
-from deliveries.worker import pacing
+from deliveries.worker.lanes import lock_allowances, lock_lanes, save_all
 
 logger = logging.getLogger(__name__)
 
@@ -34,8 +34,8 @@ def learn_from(reports: Sequence[Report]) -> None:
         logger.error("%s Deliveries put off: %d.", reason, count)
     reports = [report for report in reports if report.outcome.is_an_attempt and report.outcome != DISABLED]
     channels = {report.delivery.channel for report in reports}
-    lanes = pacing.lock_bare_lanes(channel.pk for channel in channels)
-    shared = pacing.lock_allowances({each.connection_id for each in channels if each.transport.connection.is_shared})
+    lanes = lock_lanes(channel.pk for channel in channels)
+    shared = lock_allowances({each.connection_id for each in channels if each.transport.connection.is_shared})
     now = timezone.now()
     for report in reports:
         delivery, outcome = report.delivery, report.outcome
@@ -57,8 +57,8 @@ def learn_from(reports: Sequence[Report]) -> None:
         if outcome.asks_to_wait:
             slowed, until = allowance or lane, now + wait_as_told(outcome.retry_after)
             slowed.slowed_until = max(slowed.slowed_until or until, until)
-    pacing.save(list(lanes.values()))
-    pacing.save(list(shared.values()))
+    save_all(list(lanes.values()))
+    save_all(list(shared.values()))
 
 
 def _trusts_acceptance(lane: Lane, now: datetime) -> bool:

@@ -13,7 +13,7 @@ from django.utils import timezone
 from deliveries.models import Allowance, Channel, Pace, Priority
 from deliveries.queue import claims
 from deliveries.transports.kinds import KINDS
-from deliveries.worker import pacing
+from deliveries.worker.lanes import lock_allowances, lock_lanes_with_limits, save_all
 
 # A pace saves up only the gap between two claims, where an endpoint's or a connection's rate saves up a second.
 PACE_LEEWAY_SECONDS = 0.25
@@ -71,9 +71,9 @@ class Limits:
 
     def __init__(self, channel_ids: Sequence[str], leases_since: datetime, *, skip_locked: bool = False) -> None:
         self._leases_since = leases_since
-        lanes = pacing.lock_lanes(channel_ids, leases_since, skip_locked=skip_locked)
+        lanes = lock_lanes_with_limits(channel_ids, leases_since, skip_locked=skip_locked)
         own = {pk: dict(_limits_on(lanes[pk])) for pk in channel_ids if pk in lanes}
-        self._spent = pacing.lock_allowances(set().union(*own.values()), skip_locked=skip_locked)
+        self._spent = lock_allowances(set().union(*own.values()), skip_locked=skip_locked)
         self._lanes = {pk: lanes[pk] for pk in own if own[pk].keys() <= self._spent.keys()}
         self.throttled = {pk for pk, lane in self._lanes.items() if lane.is_throttled}
         self._limits: dict[str, _Limit] = {}
@@ -126,4 +126,4 @@ class Limits:
             if limit.rate and (sends := sum(taken[pk] for pk in limit.channel_ids)):
                 spend(self._spent[owner_id], limit.rate, sends, now)
                 changed.append(self._spent[owner_id])
-        pacing.save(changed)
+        save_all(changed)

@@ -1,4 +1,4 @@
-"""Locking and saving what all workers know about how fast they may send."""
+"""Locking and saving lanes and allowances, which hold how fast all workers may send."""
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime
@@ -34,17 +34,19 @@ _FREE_ALLOWANCES = _ALLOWANCES.select_for_update(no_key=True, skip_locked=True)
 _ALLOWANCE_IDS = Allowance.objects.values_list("pk")
 
 
-def lock_lanes(channel_ids: Sequence[str], leases_since: datetime, *, skip_locked: bool = False) -> dict[str, Any]:
-    """Each with its limits. Workers take turns on a lane, which is what makes those hold across all of them."""
+def lock_lanes_with_limits(
+    channel_ids: Sequence[str], leases_since: datetime, *, skip_locked: bool = False
+) -> dict[str, Any]:
+    """Only one worker at a time has a lane's lock, which makes its limits hold across all workers."""
     if skip_locked:
         channel_ids = [pk for (pk,) in bulk.values_among(_FREE_LANE_IDS, channel_ids)]
     else:
         bulk.lock_among(_LANE_IDS, channel_ids)
-    # Apart from the lock, since a statement that has waited for one does not see the leases that its holder made.
+    # A second statement, since one that has waited for a lock does not see the leases that the lock's holder made.
     return {lane.pk: lane for lane in _LIMITS.objects(ids=channel_ids, since=leases_since)}
 
 
-def lock_bare_lanes(channel_ids: Iterable[str]) -> dict[str, Lane]:
+def lock_lanes(channel_ids: Iterable[str]) -> dict[str, Lane]:
     return {lane.pk: lane for lane in bulk.objects_among(_LANES, channel_ids)}
 
 
@@ -57,7 +59,7 @@ def lock_allowances(ids: set[str], *, skip_locked: bool = False) -> dict[str, Al
     return {each.pk: each for each in bulk.objects_among(_FREE_ALLOWANCES if skip_locked else _ALLOWANCES, ids)}
 
 
-def save(rows: Sequence[Lane] | Sequence[Allowance]) -> None:
+def save_all(rows: Sequence[Lane] | Sequence[Allowance]) -> None:
     if rows:
         names = [field.attname for field in rows[0]._meta.concrete_fields]
         bulk.update(type(rows[0]), [{name: getattr(row, name) for name in names} for row in rows])
