@@ -1,6 +1,7 @@
 """Serializer fields for the settings that the kinds declare. They only parse, and a write checks the values."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
@@ -10,6 +11,8 @@ from rest_framework import serializers
 from capture.core.api.serializers import StrictSerializer
 from deliveries.transports.kind import Setting
 from deliveries.transports.kinds import KINDS
+
+Field = serializers.Field[Any, Any, Any, Any]
 
 
 @extend_schema_field({"oneOf": [{"type": "string"}, {"type": "integer"}]})
@@ -32,36 +35,38 @@ class SettingGroup(StrictSerializer):
         return {f"{self.field_name}.{name}": value for name, value in given.items()}
 
 
-def setting_fields(*, shared: bool) -> dict[str, serializers.Field[Any, Any, Any, Any]]:
+def setting_fields(*, shared: bool) -> dict[str, Field]:
     """An answer gets their values from the connection, for its own kind alone."""
-    uses: dict[str, dict[str, Setting]] = defaultdict(dict)
-    for kind in KINDS.values():
-        for setting in kind.connection.settings if kind.connection.is_shared == shared else ():
-            uses[setting.name][kind.connection.name if shared else kind.name] = setting
-    groups = {name.partition(".")[0] for name in uses if "." in name}
-    return {name: _field_for(by_kind) for name, by_kind in uses.items() if "." not in name} | {
+    fields = _fields_for(
+        (kind.connection.name if shared else kind.name, setting)
+        for kind in KINDS.values()
+        if kind.connection.is_shared == shared
+        for setting in kind.connection.settings
+    )
+    groups = {name.partition(".")[0] for name in fields if "." in name}
+    return {name: field for name, field in fields.items() if "." not in name} | {
         group: _serializer_of(group)(source="*", required=False, allow_null=True, write_only=True) for group in groups
     }
 
 
 @cache
 def _serializer_of(group: str) -> type[SettingGroup]:
-    members: dict[str, dict[str, Setting]] = defaultdict(dict)
-    for kind in KINDS.values():
-        for setting in kind.connection.settings:
-            if setting.name.startswith(f"{group}."):
-                members[setting.name.partition(".")[2]][kind.name] = setting
-    fields = {name: _field_for(by_kind) for name, by_kind in members.items()}
+    every = _fields_for((kind.name, setting) for kind in KINDS.values() for setting in kind.connection.settings)
+    fields = {name.partition(".")[2]: field for name, field in every.items() if name.startswith(f"{group}.")}
     return type(f"{group.title()}Serializer", (SettingGroup,), {"__doc__": SettingGroup.__doc__, **fields})
 
 
-def option_fields() -> dict[str, serializers.Field[Any, Any, Any, Any]]:
+def option_fields() -> dict[str, Field]:
     """An answer gets their values from the channel, for its own kind alone."""
-    uses: dict[str, dict[str, Setting]] = defaultdict(dict)
-    for kind in KINDS.values():
-        for option in kind.options:
-            uses[option.name][kind.name] = option
-    return {name: _field_for(by_kind) for name, by_kind in uses.items()}
+    return _fields_for((kind.name, option) for kind in KINDS.values() for option in kind.options)
+
+
+def _fields_for(uses: Iterable[tuple[str, Setting]]) -> dict[str, Field]:
+    """One field for each setting's name, given each kind's name with each of its settings."""
+    by_name: dict[str, dict[str, Setting]] = defaultdict(dict)
+    for kind, setting in uses:
+        by_name[setting.name][kind] = setting
+    return {name: _field_for(by_kind) for name, by_kind in by_name.items()}
 
 
 def _help_for(by_kind: dict[str, Setting]) -> str:
@@ -74,7 +79,7 @@ def _help_for(by_kind: dict[str, Setting]) -> str:
     return "\n\n".join(f"For {', '.join(kinds)}: {meaning}" for meaning, kinds in kinds_by_meaning.items())
 
 
-def _field_for(by_kind: dict[str, Setting]) -> serializers.Field[Any, Any, Any, Any]:
+def _field_for(by_kind: dict[str, Setting]) -> Field:
     setting, *_ = by_kind.values()
     is_secret = any(each.is_secret for each in by_kind.values())
     options: dict[str, Any] = {"required": False, "write_only": is_secret, "help_text": _help_for(by_kind)}
