@@ -128,7 +128,7 @@ class Claimer:
 
     def _put_back_strays(self, senders: Senders) -> None:
         if self._may_have_strays:
-            transitions.put_back(self.number, but_for=senders.delivery_ids())
+            transitions.put_back(self.number, sending=senders.delivery_ids())
             self._may_have_strays = False
 
     def _scan(self) -> None:

@@ -12,7 +12,7 @@ from messages_app import cancellations
 from tests.support.api import refusal_of
 from tests.support.receivers import in_turn
 from tests.support.screens import see, submit
-from tests.support.working import claim, send, work
+from tests.support.working import claim, recover, send, work
 
 
 @pytest.fixture
@@ -53,7 +53,7 @@ def test_a_send_whose_worker_died_is_not_taken_up(api, receiver, cancel):
     message = api.publish()
     claim()
     cancel(message)
-    transitions.recover_abandoned([Delivery.objects.get().leased_by])
+    recover(Delivery.objects.get().leased_by)
     assert (api.status(message), api.delivery(message)["reason"]) == ("cancelled", CalledOff.CANCELLED.label)
 
 

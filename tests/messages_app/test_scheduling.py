@@ -13,7 +13,7 @@ from failures import tally_sources
 from tests.support.api import error_of, refusal_of
 from tests.support.receivers import in_turn
 from tests.support.screens import see
-from tests.support.working import claim, send, work
+from tests.support.working import claim, recover, send, work
 
 
 def after(**span):
@@ -129,7 +129,7 @@ def test_the_wait_is_neither_a_backlog_nor_a_slow_delivery(api, hook, later):
     assert (health.oldest_due_at(), {count.value for count in health.queue().values()}) == (None, {0})
     later(days=1)
     claim()
-    transitions.recover_abandoned([Delivery.objects.get(status="in_flight").leased_by])
+    recover(Delivery.objects.get(status="in_flight").leased_by)
     assert timezone.now() - health.oldest_due_at() < timedelta(minutes=1)
     send(claim())
     source = tally_sources.SOURCES["attempts"]

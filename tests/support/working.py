@@ -38,6 +38,11 @@ def work():
     raise AssertionError("the queue never empties")
 
 
+def recover(*dead_holders):
+    """What a drain does once others have had their time to come back."""
+    return transitions.recover_abandoned(dead_holders, transitions.neglected_leases(timezone.now()))
+
+
 def fail_all_that_is_due():
     """Without sending, for more failures than there is time to make with a receiver."""
     gone = Outcome(Verdict.PERMANENT, "The receiver answered HTTP 410 Gone.", Cause.HTTP_4XX, 410)

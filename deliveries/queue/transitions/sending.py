@@ -62,9 +62,9 @@ def start(ids: Sequence[str], holder: int) -> None:
 
 
 @transaction.atomic
-def put_back(holder: int, but_for: Sequence[str]) -> None:
-    """Undo `start`, for those of a drain's deliveries that it never handed to a sender."""
-    leased = Delivery.objects.filter(leased_until__isnull=False, leased_by=holder).exclude(pk__in=but_for)
+def put_back(holder: int, sending: Sequence[str]) -> None:
+    """Undo `start`, for the deliveries that a drain leased but is not `sending`."""
+    leased = Delivery.objects.filter(leased_until__isnull=False, leased_by=holder).exclude(pk__in=sending)
     strays = list(leased.select_for_update(no_key=True).order_by("pk"))
     rows.move(rows.ids_of(strays), Status.PENDING)
     calling_off.end_marked(strays)
@@ -88,9 +88,12 @@ def neglected_leases(ending_before: datetime) -> set[str]:
     return set(ending.select_for_update(no_key=True, skip_locked=True).values_list("pk", flat=True))
 
 
-def recover_abandoned(dead_holders: Collection[int] = (), expired_among: Collection[str] | None = None) -> int:
-    """Queue again what a dead worker held. That is not the receiver's fault, so it uses none of the schedule."""
-    expired = Q(leased_until__lt=timezone.now()) & (Q() if expired_among is None else Q(pk__in=expired_among))
+def recover_abandoned(dead_holders: Collection[int], neglected: Collection[str]) -> int:
+    """Queue again what dead drains held, and the neglected deliveries whose leases have run out.
+
+    That is not the receiver's fault, so it uses none of the retry schedule.
+    """
+    expired = Q(leased_until__lt=timezone.now(), pk__in=neglected)
     abandoned = Delivery.objects.filter(expired | Q(leased_by__in=dead_holders), leased_until__isnull=False)
     if not abandoned.exists():
         return 0

@@ -20,7 +20,7 @@ from deliveries.worker import learning
 from messages_app import publishing
 from messages_app.sources import views
 from tests.support.receivers import in_turn
-from tests.support.working import work
+from tests.support.working import recover, work
 
 SECRET = "T0P" + "SECRET"
 
@@ -141,7 +141,7 @@ def test_an_abandoned_attempt_has_its_line(api, receiver, log):
     lines, deliveries = log(), api.publish()["deliveries"]
     with transaction.atomic():
         transitions.start(deliveries, holder=7)
-    transitions.recover_abandoned([7])
+    recover(7)
     assert [(line["delivery"], line["status_code"]) for line in lines()] == [(deliveries[0], None)]
 
 

@@ -7,9 +7,8 @@ from django.db import connection
 from standardwebhooks import Webhook, WebhookVerificationError
 
 from deliveries.models import Connection, Endpoint
-from deliveries.queue.transitions import recover_abandoned
 from tests.support.api import error_of, refusal_of
-from tests.support.working import claim, send, work
+from tests.support.working import claim, recover, send, work
 
 # Saved, and never sent to.
 URL = "https://billing.example/hook"
@@ -224,7 +223,7 @@ def test_a_dead_worker_s_delivery_is_not_sent_to_a_deleted_destination(api, doom
     claim()
     api.delete(path)
     later(seconds=30)
-    recover_abandoned()
+    recover()
     work()
     assert (api.status(message), hook.received) == ("cancelled", [])
 

@@ -25,7 +25,7 @@ from failures.models import FailureEvent
 from messages_app.models import Message
 from messages_app.publishing import publish
 from tests.support import sms_provider
-from tests.support.working import claim
+from tests.support.working import claim, recover
 
 NEXT = {
     None: {"pending", "deferred"},
@@ -134,7 +134,7 @@ class Queue(RuleBasedStateMachine):
         if not transitions.refusals([original], replaying=True):
             transitions.replay(original)
 
-    @rule(sweep=st.sampled_from([transitions.recover_abandoned, transitions.cancel_expired]))
+    @rule(sweep=st.sampled_from([recover, transitions.cancel_expired]))
     def let_a_minute_pass(self, sweep):
         self.clock.shift(timedelta(seconds=61))
         sweep()

@@ -10,7 +10,7 @@ from deliveries.queue.transitions import waiting
 from tests.support.api import Api, refusal_of
 from tests.support.receivers import in_turn
 from tests.support.senders import Sender, alert
-from tests.support.working import at_once, claim, send, work
+from tests.support.working import at_once, claim, recover, send, work
 
 SUPERSEDED = ("cancelled", CalledOff.SUPERSEDED.label)
 
@@ -74,9 +74,9 @@ def test_one_that_its_worker_lost_is_not_sent_again(api, receiver, say, ending, 
     say(2, session_id="s")
     holder = Delivery.objects.get(status="in_flight").leased_by
     if how == "abandoned":
-        transitions.recover_abandoned([holder])
+        recover(holder)
     else:
-        transitions.put_back(holder, but_for=[])
+        transitions.put_back(holder, sending=[])
     work()
     assert (hook.payloads, ending(older)) == ([2], SUPERSEDED)
 

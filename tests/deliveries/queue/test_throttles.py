@@ -23,7 +23,7 @@ from tests.deliveries.transports.test_template_limits import ENDLESS_FILTER
 from tests.support import providers, sms_provider
 from tests.support.api import Api, error_of
 from tests.support.senders import Sender, alert
-from tests.support.working import at_once, claim, send, work
+from tests.support.working import at_once, claim, recover, send, work
 
 PERIOD = 600
 
@@ -497,7 +497,7 @@ def test_a_crash_at_any_statement_changes_no_count(api, wire, wait):
     assert until_it_gets_through(lambda: gate.rule_on_next(hook.channel["id"])) > 10
     assert len(claim()) == 2
     wait(30)
-    assert transitions.recover_abandoned() == 2
+    assert recover() == 2
     work()
     wait(PERIOD)
     assert until_it_gets_through(summaries.watch) > 10

@@ -7,7 +7,6 @@ import pytest
 from django.test import Client
 
 from deliveries.models import EarlyReceipt
-from deliveries.queue import transitions
 from deliveries.transports.kinds import sms
 from deliveries.transports.outcomes import Blame, Cause, Verdict
 from deliveries.worker.recording import record
@@ -18,7 +17,7 @@ from messages_app.models import Message
 from tests.deliveries.conftest import NUMBER
 from tests.support import sms_provider
 from tests.support.receivers import Answer, free_port
-from tests.support.working import claim, work
+from tests.support.working import claim, recover, work
 
 SID = "SM" + "1" * 32
 
@@ -265,7 +264,7 @@ def test_an_sms_that_arrived_while_its_worker_died_is_not_sent_again(api, line, 
     attempt(*claim()[0])
     call_back(line, "delivered")
     later(minutes=1)
-    transitions.recover_abandoned()
+    recover()
     assert api.status(message) == "succeeded"
 
 

@@ -16,7 +16,7 @@ from deliveries.worker.claiming import Claimer
 from deliveries.worker.recording import record
 from deliveries.worker.senders import Senders, attempt
 from tests.support.receivers import in_turn
-from tests.support.working import claim, send, work
+from tests.support.working import claim, recover, send, work
 
 
 def test_a_lease_lasts_while_it_is_renewed(api, receiver, later):
@@ -26,7 +26,7 @@ def test_a_lease_lasts_while_it_is_renewed(api, receiver, later):
     for _ in range(3):
         later(seconds=9)
         transitions.renew_leases(kept["deliveries"])
-        transitions.recover_abandoned()
+        recover()
     assert (api.status(kept), api.status(dropped)) == ("in_flight", "pending")
 
 
@@ -35,7 +35,7 @@ def test_a_dead_worker_s_attempt_is_on_record_and_uses_none_of_the_schedule(api,
     message = api.publish()
     claim()
     later(seconds=21)
-    transitions.recover_abandoned()
+    recover()
     work()
     attempts = api.delivery(message)["attempts"]
     assert [attempt["status_code"] for attempt in attempts] == [None, 500, 204]
@@ -61,7 +61,7 @@ def test_an_outage_between_claim_and_send_uses_no_attempt_and_undoes_no_later_cl
     assert api.delivery(message)["status"] == "in_flight"
     if is_taken_over:
         later(seconds=30)
-        transitions.recover_abandoned()
+        recover()
         others = claim()
         assert claimer.claim(senders) == []
         send(others)
@@ -76,7 +76,7 @@ def test_a_worker_that_lost_its_lease_cannot_overwrite_a_newer_outcome(api, rece
     message = api.publish()
     stale = claim()
     later(seconds=21)
-    transitions.recover_abandoned()
+    recover()
     current = claim()
     send(stale)
     assert api.status(message) == "in_flight"
