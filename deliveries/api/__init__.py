@@ -1,0 +1,1 @@
+"""The API's views. Each parses its input and calls one write in `deliveries.endpoints`."""

@@ -60,7 +60,7 @@ def check_endpoint(edit: Edit[Endpoint], values: Changes) -> None:
 
 
 def _check_added_types(edit: Edit[Endpoint], patterns: list[str]) -> None:
-    """Not a pattern, since routing gives an endpoint that staff made all that its patterns match, offered or not."""
+    """On an endpoint that staff made, a customer may add no pattern. It would also match types that are not offered."""
     projects = Project.objects.filter(environments=edit.obj.environment_id, event_types__offered=True)
     if added := {*patterns} - {*edit.obj.event_types, *projects.values_list("event_types__name", flat=True)}:
         cause = f"This endpoint was set up for you, and takes only event types from the catalogue, not {min(added)!r}."
@@ -108,7 +108,7 @@ def checked_channel_changes(edit: Edit[Channel], changes: Changes) -> dict[str, 
 
 
 def _check_turnover(endpoint: Endpoint) -> None:
-    """What is deleted frees its place but keeps its rows. Every endpoint has a channel, so this bounds both."""
+    """Deleted channels and endpoints keep their rows, so limit how fast a customer can add new ones."""
     most = 2 * MAX_CHANNELS * settings.CAPTURE_CUSTOMER_ENDPOINTS
     own = Endpoint.objects.filter(environment=endpoint.environment_id, customer_id=endpoint.customer_id)
     lately = Channel.objects.filter(endpoint__in=own, created_at__gt=timezone.now() - timedelta(days=1))

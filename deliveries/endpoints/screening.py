@@ -9,7 +9,7 @@ from deliveries.transports.transformations import Event
 # The processor time for one filter. One that needs more is not tried again for a while.
 FILTER_SECONDS = 0.1
 REST_SECONDS = 60
-# How long a publish waits for its filters: so much, and more than an ordinary one needs for each that it applies.
+# How long a publish waits for its filters: a fixed time, and more for each filter and each MiB that it is given.
 PUBLISH_SECONDS, SECONDS_PER_FILTER, SECONDS_PER_MIB = 2, 0.002, 1
 
 _resting_until: dict[str, float] = {}

@@ -79,16 +79,16 @@ class Delivery(models.Model):
     recipient_digest = models.CharField(max_length=32, blank=True)
     # Whether the recipient is an `Addressee` of the message, rather than a `Member` of the channel.
     is_addressed = models.BooleanField(default=False)
-    # Of the message's attachments, if the channel sends them.
+    # The size of the message's attachments, if the channel sends them.
     attachment_bytes = models.IntegerField(default=0)
 
     # Copied from the message, so that the queue and the lists need no join.
     session_id = models.TextField(blank=True)
     source_kind = models.CharField(max_length=20, choices=SourceKind, default=SourceKind.API)
     expires_at = models.DateTimeField(null=True)
-    # Only if it was still ahead when the delivery was made.
+    # Only if that time was still in the future when the delivery was made.
     send_at = models.DateTimeField(null=True)
-    # Of the message's environment and `supersedes_key`.
+    # A digest of the message's environment and `supersedes_key`.
     supersedes_digest = models.CharField(max_length=32, blank=True)
 
     status = models.CharField(max_length=10, choices=Status, default=Status.PENDING)
@@ -105,8 +105,9 @@ class Delivery(models.Model):
     leased_until = models.DateTimeField(null=True)
     # The number of the drain that has the lease, or had the last one.
     leased_by = models.IntegerField(null=True)
-    # Rises whenever a lease ends, so it also tells a stale worker's report from the current one.
+    # With `leased_by`, it also tells the report of a drain that has lost its lease from the current one.
     attempt_count = models.IntegerField(default=0)
+    # How far it is through its retry schedule.
     delays_used = models.IntegerField(default=0)
     # When its receiver first asked to slow down.
     slowed_since = models.DateTimeField(null=True)
@@ -131,8 +132,9 @@ class Delivery(models.Model):
     # Set by `waits.attach_waits` and `searching.attach_tags`.
     wait: Any = None
     tag_texts: list[str]
-    # Set by a claim. The second is the connection's, while its login is known to be refused.
+    # Set by a claim.
     payload_bytes = 0
+    # Set by a claim: why the connection's login was refused, while it is too soon to try it again.
     standing_refusal = ""
     # Set when it is loaded for an attempt: the reason to cancel it, if its recipient is suppressed.
     suppression = ""
@@ -221,7 +223,7 @@ class Delivery(models.Model):
 
     @property
     def tries_left(self) -> int:
-        """Automatic ones, by the endpoint's settings as they are now. One that is under way counts."""
+        """Automatic attempts, by the endpoint's current settings. One that is under way counts."""
         if self.completed_at:
             return 0
         return max(len(self.delays) - self.delays_used, 0) + 1

@@ -34,7 +34,7 @@ class Lane(models.Model):
     reset_at = models.DateTimeField(null=True)
     succeeded_attempts = models.BigIntegerField(default=0)
     failed_attempts = models.BigIntegerField(default=0)
-    # For an endpoint that a customer made: how long it has been tried since its last success, and the conclusion.
+    # For an endpoint that a customer made: how long it has been tried without success, and why to disable it.
     seconds_in_vain = models.FloatField(db_default=0, default=0)
     hopeless = models.CharField(max_length=10, choices=Hopeless, blank=True, db_default="", default="")
 
@@ -46,7 +46,7 @@ class Lane(models.Model):
 
     @classmethod
     def reset(cls, channels: models.QuerySet[Any], *, cause: str = "") -> None:
-        """For channels that now lead elsewhere, or with a cause, nowhere."""
+        """For channels that now lead elsewhere. With a cause, they are marked as failing."""
         now = timezone.now()
         # In the order in which workers lock them.
         locked = cls.objects.filter(channel__in=channels).select_for_update(no_key=True).order_by("pk")
@@ -76,6 +76,7 @@ class Allowance(models.Model):
     refusal = models.TextField(blank=True)
     # A refused login is not tried again before this, since servers lock accounts that keep trying.
     next_login_at = models.DateTimeField(null=True)
+    # What needs attention although the connection works.
     advice = models.TextField(blank=True)
 
     def __str__(self) -> str:
@@ -83,7 +84,7 @@ class Allowance(models.Model):
 
     @classmethod
     def allow_login(cls, connection_ids: Any) -> None:
-        """For a person's try, which should show how things stand now."""
+        """Lets the next send log in again. Someone who retries by hand should not get a remembered refusal."""
         cls.objects.filter(pk__in=connection_ids, next_login_at__isnull=False).update(next_login_at=None)
 
     def standing_refusal(self, now: datetime) -> str:

@@ -17,8 +17,6 @@ from deliveries.queue.searching import is_mistyped
 M = TypeVar("M", bound=Model)
 # Past this many, a drop-down list is no way to choose, and the search box takes over.
 MAX_CHOICES = 500
-
-
 # How many matches in other environments are looked at, to name those environments.
 MATCHES_ELSEWHERE = 200
 

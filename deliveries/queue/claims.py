@@ -1,7 +1,7 @@
 """The queries with which a drain finds its work.
 
-A delivery has a due time just while it is pending, and they ask for that. Asked for the status, PostgreSQL would sort
-the whole backlog from another index whenever its statistics are from a time when nothing was pending.
+They find pending deliveries by their due time, which no other delivery has. If they asked for the status, PostgreSQL
+would sort the whole backlog from another index whenever its statistics dated from a time when nothing was pending.
 
 While a long transaction such as a backup is open, PostgreSQL's indexes keep every row that was ever pending or leased.
 So the queries that run for each claim are told from what time to look.

@@ -1,0 +1,1 @@
+"""The processes that send. Start with `drain`, whose loop claims, loads, sends and records."""

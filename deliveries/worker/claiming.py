@@ -29,7 +29,7 @@ from deliveries.worker.senders import Senders
 SCAN_REST_FACTOR = 10
 # A claim costs as much as ten sends. So the more a drain has lately claimed, the longer it lets new work gather.
 GATHER_SECONDS_EACH, LONGEST_GATHER = 0.005, 0.15
-# After one wait too long, claims pass over locked channels for this long. Otherwise drains do better to take turns.
+# After a lock timeout, claims skip locked channels for this long. At other times, waiting for the lock is faster.
 SKIP_LOCKED_SECONDS = 5
 
 
@@ -37,8 +37,9 @@ class _Claim(NamedTuple):
     due: list[Due]
     # The channels that lacked only a free thread, or memory.
     unserved: list[str]
-    # Those that had less work than they could have sent.
+    # The channels that had less work than they could have sent.
     emptied: set[str]
+    # By channel, the refusal of a login that is not to be tried again yet.
     standing_refusals: dict[str, str]
 
 
@@ -50,8 +51,9 @@ class Claimer:
         self.number = secrets.randbits(31)
         # No lease ends before this. `Recovery` keeps it up to date.
         self.leases_since = LONG_AGO
-        # By channel, where the last scan or claim found its queue to start. The next scan finds what was put before it.
+        # By channel, the due time from which a claim looks. Anything queued with an earlier time waits for a scan.
         self._starts: dict[str, datetime | None] = {}
+        # The channels to visit, as an ordered set.
         self._rotation: dict[str, None] = {}
         self._with_paced_work: set[str] = set()
         self._rationed: set[str] = set()
@@ -68,12 +70,12 @@ class Claimer:
         self.unruled: set[str] = set()
 
     def expect_new_work(self) -> bool:
-        """Returns whether that is news."""
+        """Returns False if it was expecting some already."""
         had_news, self._has_news = self._has_news, True
         return not had_news
 
     def expect_room(self, recorded: Sequence[Report]) -> None:
-        """Under a limit that others share, they are looked for too. Otherwise the quickest would take all of it."""
+        """Visit these channels again. If one shares a limit, scan too, or the quickest channel would take it all."""
         self._revisit(each.delivery.channel_id for each in recorded if self._may_leave_work(each))
         if any(each.delivery.channel_id in self._rationed for each in recorded):
             self._must_scan_at = 0.0
@@ -181,7 +183,7 @@ def _by_channel(due: Iterable[Due]) -> Counter[str]:
 
 
 def _lock_paced(places: Counter[str], admit: Callable[[list[Due]], list[Due]], now: datetime) -> list[Due]:
-    """Fill the places that live traffic has left at each channel, as far as each pace allows."""
+    """Fill the places that live traffic has left at each channel, as far as each job's rate allows."""
     due: list[Due] = []
     paces = Pace.objects.filter(is_held=False).select_for_update(no_key=True, skip_locked=True)
     # In a random order, so that no job or channel always gets the few sends that are allowed.

@@ -80,7 +80,7 @@ class Drain:
             self._gate.close()
 
     def _announce(self) -> None:
-        """On both of its connections, so that losing one does not make it look dead."""
+        """Called on the main and the listening connection, so that losing one does not make the drain look dead."""
         set_limits(DRAIN)
         presence.announce(self._claimer.number)
 
@@ -134,4 +134,4 @@ class Drain:
             recovery.take_up_abandoned()
             self._claimer.leases_since = recovery.leases_since
             if transitions.cancel_expired():
-                self._next_beat_at -= BEAT_SECONDS * 0.9
+                self._next_beat_at -= BEAT_SECONDS * 0.9  # More have expired, so come back soon.

@@ -18,7 +18,7 @@ from deliveries.worker.lanes import lock_allowances, lock_lanes, save_all
 
 logger = logging.getLogger(__name__)
 
-# One refused message or recipient among others that arrived this lately does not make a channel failing.
+# A refused message or recipient does not make a channel failing if another delivery arrived within this time.
 ONE_ROUND_OF_MEMBERS = timedelta(minutes=1)
 # For this long after a slow-down, concurrency grows only once in so many answers.
 CAUTION, CAUTIOUS_ANSWERS = timedelta(minutes=1), 16
@@ -62,6 +62,7 @@ def learn_from(reports: Sequence[Report]) -> None:
 
 
 def _trusts_acceptance(lane: Lane, now: datetime) -> bool:
+    """After a provider accepted messages and did not deliver them, it gets time to report the same of the next."""
     if lane.doubted_until and lane.last_failure_at and lane.doubted_until <= lane.last_failure_at:
         lane.doubted_until = now + TIME_TO_REPORT  # This is the first acceptance since the last failure.
     elif lane.doubted_until and lane.doubted_until <= now:
@@ -91,7 +92,7 @@ def _note_prospects(lane: Lane, report: Report, now: datetime) -> None:
     if outcome.verdict == Verdict.DELIVERED:
         lane.seconds_in_vain, lane.hopeless = 0, ""
         return
-    # Someone is at work on a receiver that is being tested, and the other two are no fault of the receiver's.
+    # A failed test means that someone is working on the receiver. The other causes are not the receiver's fault.
     if delivery.is_test or outcome.cause in (Cause.INTERNAL, Cause.TRANSFORMATION):
         return
     if lane.failing_since and lane.last_failure_at:
@@ -115,6 +116,7 @@ def _note_health(lane: Lane, outcome: Outcome, cause: str, now: datetime) -> Non
 
 
 def _note_refusal(allowance: Allowance, outcome: Outcome, now: datetime) -> None:
+    """Keeps a shared connection's health, and spaces out logins that it refuses."""
     if outcome.verdict == Verdict.DELIVERED:
         allowance.refused_since, allowance.refusal, allowance.next_login_at = None, "", None
         allowance.advice = outcome.advice

@@ -15,7 +15,7 @@ from deliveries.queue import claims
 from deliveries.transports.kinds import KINDS
 from deliveries.worker.lanes import lock_allowances, lock_lanes_with_limits, save_all
 
-# A pace saves up only the gap between two claims, where an endpoint's or a connection's rate saves up a second.
+# Unused rate is saved up: an endpoint's or a connection's for a second, but a job's only between two claims.
 PACE_LEEWAY_SECONDS = 0.25
 
 
@@ -67,7 +67,7 @@ def _limits_on(lane: Any) -> Iterator[tuple[str, _Limit]]:
 
 
 class Limits:
-    """Those of some channels. It locks their lanes and what they share, or leaves out those that it cannot lock."""
+    """The limits on some channels. It locks their lanes and allowances, and leaves out a channel that it skips."""
 
     def __init__(self, channel_ids: Sequence[str], leases_since: datetime, *, skip_locked: bool = False) -> None:
         self._leases_since = leases_since
@@ -81,7 +81,7 @@ class Limits:
             for owner_id, limit in own[pk].items():
                 self._limits.setdefault(owner_id, limit).channel_ids.append(pk)
         now = timezone.now()
-        # By channel. Their deliveries get that answer without a send, and so follow their schedules.
+        # By channel, a recent refusal of its login. Deliveries get it again without a send, and are retried as usual.
         self.standing_refusals: dict[str, str] = {}
         for owner_id, limit in self._limits.items():
             if refusal := self._spent[owner_id].standing_refusal(now):

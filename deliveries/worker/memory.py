@@ -9,9 +9,9 @@ from deliveries.models import Delivery
 from deliveries.queue.claims import Due
 
 KIB, MIB = 1024, 1024 * 1024
-# These have a budget of their own, so they never wait behind large ones. Past it, a channel still gets one.
+# Small sends have their own budget, so they never wait behind large ones. Beyond it, a channel gets only one.
 SMALL_PAYLOAD, SMALL_BUDGET = 32 * KIB, 6 * MIB
-# Past the first, only a channel with no large payload in flight gets one, so that hanging channels cannot take all.
+# Beyond the shared budget, a channel gets only one large send, so that hanging channels cannot take the whole.
 SHARED_BUDGET, WHOLE_BUDGET = 12 * MIB, 36 * MIB
 
 

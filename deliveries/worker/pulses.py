@@ -13,7 +13,7 @@ of_this_cluster: list["Pulse"] = []
 
 
 class Pulse(Structure):
-    """One slot's. A successor takes it over, which tells the old drain to end."""
+    """The signs of life of the drain in one slot. A successor takes the slot over, which tells the old drain to end."""
 
     _fields_ = [
         ("pid", c_int),
@@ -44,7 +44,7 @@ class Pulse(Structure):
 
     @property
     def is_handing_over(self) -> bool:
-        """The old drain may wait minutes for a mail server, and django-q2 has no worker for a third."""
+        """The old drain may wait minutes for a mail server. Until it ends, django-q2 has no worker for another."""
         return _is_running(self.previous_pid)
 
 

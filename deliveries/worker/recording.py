@@ -16,7 +16,7 @@ from deliveries.transports.outcomes import Cause, Verdict, internal_fault
 from deliveries.worker import learning
 from deliveries.worker.faults import is_own_fault, log_fault
 
-# For finding out which outcomes can be recorded. Meanwhile the drain claims nothing and renews no lease.
+# How long to try the parts of a batch that failed. It is short, since meanwhile the drain renews no lease.
 SORTING_SECONDS = 1.5
 
 

@@ -21,6 +21,8 @@ T = TypeVar("T")
 
 
 class _Suspects(Generic[T]):
+    """Remembers since when each has looked abandoned without a break."""
+
     def __init__(self) -> None:
         self._since: dict[T, float] = {}
 

@@ -1,4 +1,4 @@
-"""Reading the payloads that are stored encrypted. Their messages' own are empty, which no JSON is."""
+"""Reading the payloads that are stored encrypted. Such a message's `payload` is empty, which no JSON text is."""
 
 from dataclasses import replace
 from weakref import WeakValueDictionary

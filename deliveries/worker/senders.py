@@ -22,8 +22,9 @@ from deliveries.worker.loading import Claimed
 from deliveries.worker.memory import Memory
 from deliveries.worker.threads import Threads
 
+# The most sends beyond the shared ones, for channels that have nothing in flight.
 RESERVE = 256
-# So a drain takes on more only as fast as it starts sends, and a new delivery never waits long behind the claimed ones.
+# The most claimed deliveries that may wait for a thread, so that a new delivery never waits long behind them.
 MOST_UNSTARTED = 160
 SHORTEST_GATHER, LONGEST_GATHER = 0.012, 0.1
 NOT_ASKED_AGAIN = "That was the answer to an earlier login; asking again for each delivery could lock the account."

@@ -31,12 +31,13 @@ from deliveries.worker.health import Health
 
 logger = logging.getLogger(__name__)
 
+# How long a drain works before a successor takes over.
 SHIFT = timedelta(minutes=1)
-# Its shift, with the wait for its predecessor's slowest send and then for its own.
+# Covers a shift, the wait for the previous drain's slowest send, and then the wait for this drain's own.
 LONGEST_DRAIN = timedelta(minutes=30)
 # How long a successor may wait for a free django-q2 worker before the cluster counts as stuck.
 HANDOVER = timedelta(seconds=30)
-# The same when the slot is empty meanwhile.
+# The same, when the slot's drain has died.
 START = timedelta(seconds=5)
 SECONDS_BETWEEN_WATCHES = 2
 

@@ -21,7 +21,7 @@ class Threads(Generic[T]):
         self._work, self._refuse, self._on_empty = work, refuse, on_empty
         self.waiting: deque[T] = deque()
         self._lock = threading.Lock()
-        # Each idle thread waits for its own. The last to come is the first to be woken, so that the others can end.
+        # Each idle thread waits on its own lock. The latest to become idle is woken first, so that the others can end.
         self._bells: list[threading.Lock] = []
         self._is_one_coming = False
 

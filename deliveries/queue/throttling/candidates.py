@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from deliveries.models import SUPERSEDABLE, Delivery, Priority, Ruling, Screening, Status
 
-# Test sends, replays and whatever has been tried before are none of a throttle's business.
+# A throttle does not apply to test sends, replays, or deliveries that have been tried before.
 UNRULED = Q(
     ~Exists(Ruling.objects.filter(delivery=OuterRef("pk"))),
     priority__in=[Priority.LIVE, Priority.PACED],

@@ -1,4 +1,4 @@
-"""The last that a recipient heard of an alert."""
+"""What each recipient was last told of an alert, so that a throttle never holds back a resolve that they need."""
 
 import hashlib
 from collections.abc import Collection
@@ -16,9 +16,9 @@ _UNHEARD = _NEVER_TRIED | Q(delivery__status__in=[Status.CANCELLED, Status.FAILE
 
 _NEWEST_IS_A_RESOLVE = Mention.objects.filter(incident=OuterRef("incident")).order_by("-pk").values("is_resolved")[:1]
 _OF_THE_DELIVERY = Mention.objects.filter(delivery=OuterRef("pk")).annotate(is_over=Subquery(_NEWEST_IS_A_RESOLVE))
-# Of a ruling: it is on an alert that is now resolved.
+# A condition on rulings: the delivery is about an alert that is now resolved.
 IS_OVER = Exists(_OF_THE_DELIVERY.filter(is_over=True))
-# Of a ruling. As a join, PostgreSQL would compare each of a storm's rulings with each of its mentions.
+# A ruling's incident. As a join, PostgreSQL would compare each of a storm's rulings with each of its mentions.
 _INCIDENT = Subquery(Mention.objects.filter(delivery=OuterRef("pk")).values("incident")[:1])
 
 

@@ -1,4 +1,4 @@
-"""What a provider says of a message after it accepted it. The result does not depend on the order of its words."""
+"""A provider's reports on a message that it has accepted. The result does not depend on their order."""
 
 from collections.abc import Sequence
 

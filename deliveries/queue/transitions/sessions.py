@@ -1,4 +1,4 @@
-"""The line that a session forms at each destination. Callers hold the lines' locks."""
+"""The queue, or line, that a session forms at each destination. Callers hold the lines' locks."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -83,7 +83,7 @@ def _step_back(first: Turn) -> bool:
 
 
 def blocked_by(holders: Sequence[Delivery] | QuerySet[Delivery]) -> QuerySet[Delivery]:
-    """The deliveries that are due but for those of these that hold their sessions. This needs no lock."""
+    """The due deliveries that wait behind these in their sessions. This needs no lock."""
     lines = Turn.objects.filter(delivery__in=holders, is_first=True).values("line")
     behind = Turn.objects.filter(line__in=lines, is_first=False, due_at__lte=timezone.now())
     return Delivery.objects.filter(pk__in=behind.values("delivery"))

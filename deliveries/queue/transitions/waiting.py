@@ -35,8 +35,9 @@ def enqueue(
 ) -> None:
     """Store new deliveries, which are given in the order that their messages were accepted.
 
-    They are read a batch at a time if `in_sessions` is given, which yields those with a session once more.
-    They replace older ones only if `superseding` has the digests of their keys. Late ones give way to newer ones.
+    For a large fan-out, give `in_sessions`: a second iterable of just those that have a session. `deliveries` is
+    then read a batch at a time. They supersede older deliveries only if `superseding` has the digests of their keys.
+    With `are_late`, their messages are old, and newer deliveries supersede them instead.
     """
     if in_sessions is None:
         in_sessions = deliveries = list(deliveries)
