@@ -17,6 +17,7 @@ from capture.core.db.connecting import yield_to_writers
 from capture.core.origins import public_link
 from capture.core.tasks import TASK_SECONDS, WATCH_SECONDS
 from deliveries.models import Addressee, Channel, Delivery, Member, Mention, OpenSummary, Period, Ruling, SourceKind
+from deliveries.models.endpoints import secrets_at
 from deliveries.models.event_types import SUMMARY
 from deliveries.queue import transitions
 from deliveries.queue.throttling.incidents import (
@@ -70,7 +71,8 @@ def sum_up_more() -> None:
 def _sum_up_for(seconds: float) -> bool:
     """Returns whether that was time enough."""
     ended = Period.objects.filter(ends_at__lte=timezone.now()).order_by("ends_at")
-    with_owners, stop_at = ended.select_related("channel__endpoint"), time.monotonic() + seconds
+    with_owners = ended.select_related("channel__endpoint").defer(*secrets_at("channel__endpoint"))
+    stop_at = time.monotonic() + seconds
     while ended.exists():  # Without a transaction, which on SQLite would take the write lock.
         if (started := time.monotonic()) >= stop_at:
             return False
@@ -109,7 +111,8 @@ def _send_summary(period: Period) -> None:
 
 def resolve_settled() -> None:
     """The scheduled task. It closes the incident that a summary opened, once all of its alerts have resolved."""
-    for summary in list(settled_summaries().select_related("delivery__channel__endpoint")):
+    settled = settled_summaries().select_related("delivery__channel__endpoint")
+    for summary in list(settled.defer(*secrets_at("delivery__channel__endpoint"))):
         channel = summary.delivery.channel
         payload = {
             "title": "All the alerts of a summary have resolved",
@@ -156,7 +159,8 @@ def _new_delivery(channel: Channel, payload: dict[str, Any], recipient: Member |
 def _recipient_of(period: Period) -> Member | Addressee | None:
     held = Ruling.objects.held_in(period.pk).filter(delivery__is_addressed=True)
     named = Addressee.objects.filter(message__in=held.values("delivery__message"), digest=period.recipient_digest)
-    return Member.objects.filter(channel=period.channel, digest=period.recipient_digest).first() or named.last()
+    members = Member.objects.filter(channel=period.channel, digest=period.recipient_digest)
+    return members.defer("address").first() or named.last()
 
 
 def _stand_in(period: Period) -> StandIn | None:

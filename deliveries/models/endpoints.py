@@ -48,6 +48,11 @@ def read_secret(text: str) -> str:
     return f"whsec_{base64.b64encode(key).decode()}"
 
 
+def secrets_at(path: str) -> list[str]:
+    """The columns to defer where an endpoint whose secret cannot be decrypted must not stop the work."""
+    return [f"{path}__secret", f"{path}__replaced_secrets"]
+
+
 def every_event() -> list[str]:
     return [event_types.ANY]
 

@@ -17,6 +17,7 @@ from capture.core.db.connecting import describe_outage, is_lock_timeout, yield_t
 from capture.core.db.limits import DRAIN, set_limits
 from capture.core.models import keyed_digest
 from deliveries.models import Channel, Delivery, Priority, Screening
+from deliveries.models.endpoints import secrets_at
 from deliveries.queue import claims, transitions
 from deliveries.queue.throttling.candidates import Traits, due_for_ruling
 from deliveries.queue.throttling.periods import DIGEST_MARK, SHARED_KEY
@@ -107,7 +108,7 @@ class Gate:
 
 def rule_on_next(channel_id: str) -> Next:
     """One batch."""
-    channel = Channel.objects.select_related("endpoint").get(pk=channel_id)
+    channel = Channel.objects.select_related("endpoint").defer(*secrets_at("endpoint")).get(pk=channel_id)
     if not channel.throttle or channel.endpoint.paused:
         return Next.REST
     due = list(due_for_ruling(channel_id)[:BATCH] or due_for_ruling(channel_id, Priority.PACED)[:BATCH])

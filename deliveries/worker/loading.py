@@ -12,6 +12,7 @@ from capture.core.db import bulk
 from capture.core.db.encryption import EncryptionKeyError
 from capture.core.models import Keyring
 from deliveries.models import Channel, Delivery, Endpoint
+from deliveries.models.endpoints import secrets_at
 from deliveries.queue import opt_outs, transitions
 from deliveries.queue.claims import Due
 from deliveries.queue.suppressing import reasons_not_to_send
@@ -89,7 +90,7 @@ class Loader:
         except Exception as error:
             _raise_unless_own(error)
             deliveries = Delivery.objects.select_related("endpoint", "channel")
-            delivery = deliveries.defer("endpoint__secret", "endpoint__replaced_secrets").get(pk=due.id)
+            delivery = deliveries.defer(*secrets_at("endpoint")).get(pk=due.id)
             log_fault(delivery, error)
             outcome = UNREADABLE_SECRET if isinstance(error, EncryptionKeyError) else internal_fault(error)
             transitions.finish([Report(delivery, outcome, timezone.now(), 0)])

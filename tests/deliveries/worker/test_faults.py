@@ -15,6 +15,7 @@ from deliveries.worker import recovery
 from deliveries.worker.claiming import Claimer
 from deliveries.worker.recording import record
 from deliveries.worker.senders import Senders, attempt
+from messages_app import summaries
 from tests.support.receivers import in_turn
 from tests.support.working import claim, recover, send, work
 
@@ -175,6 +176,23 @@ def test_a_delivery_whose_secret_is_damaged_fails_alone(api, receiver, later):
     delivery = Delivery.objects.get(endpoint=damaged["id"])
     assert (delivery.status, delivery.attempt_count, hook.payloads) == ("failed", 2, [1])
     assert "cannot open a secret" in delivery.reason
+
+
+def test_a_throttled_endpoint_whose_secret_is_damaged_fails_alone(api, wire, wait):
+    throttle = {"max": 1, "per_seconds": 5}
+    damaged = wire("webhook", throttle=throttle, endpoint={"retry_delays": []})
+    healthy = wire("webhook", throttle=throttle)
+    api.publish_many([1, 1])
+    with connection.cursor() as cursor:
+        cursor.execute("UPDATE deliveries_endpoint SET secret = 'damaged' WHERE id = %s", [damaged.endpoint["id"]])
+    work()
+    wait(6)
+    summaries.sum_up_more()
+    work()
+    first, summary = healthy.server.payloads
+    assert (first, summary["count"]) == (1, 1)
+    statuses = Delivery.objects.filter(endpoint=damaged.endpoint["id"]).values_list("status", flat=True)
+    assert sorted(statuses) == ["cancelled", "failed", "failed"]
 
 
 def test_a_worker_that_has_yet_to_read_a_new_key_uses_no_attempt(api, receiver, settings):

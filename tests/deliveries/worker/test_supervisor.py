@@ -2,8 +2,6 @@
 
 from types import SimpleNamespace
 
-from django.db import connection
-
 from deliveries.worker import pulses, supervisor
 from messages_app.models import SealedPayload
 from tests.support.working import work
@@ -27,14 +25,16 @@ def test_a_successor_that_an_outage_holds_up_does_not_cost_the_drain_its_outcome
     assert cluster.fault() == "it starts no tasks"
 
 
-def test_a_watch_that_fails_stops_neither_the_supervisor_nor_the_other_watches(api, wire, wait, caplog):
-    damaged = wire("webhook", throttle={"max": 0, "per_seconds": 1})
+def broken_watch():
+    raise KeyError
+
+
+def test_a_watch_that_fails_stops_neither_the_supervisor_nor_the_other_watches(api, wire, settings, caplog):
+    settings.WORKER_WATCHES = [f"{__name__}.broken_watch", *settings.WORKER_WATCHES]
+    wire("webhook")
     api.publish(sensitive=True)
     work()
-    with connection.cursor() as cursor:
-        cursor.execute("UPDATE deliveries_endpoint SET secret = 'damaged' WHERE id = %s", [damaged.endpoint["id"]])
-    wait(2)
     assert SealedPayload.objects.exists()
     supervisor.run_watches()
-    assert "messages_app.summaries.watch failed" in caplog.text
+    assert "broken_watch failed" in caplog.text
     assert not SealedPayload.objects.exists()
