@@ -1,7 +1,5 @@
 """A backfill's steps. It queues its messages at once, under a `Pace`, and `jobs` follows them as for a resubmit."""
 
-from collections import Counter
-
 from django.db.models import Count, Exists, OuterRef, QuerySet
 
 from capture.core.actors import Actor, Role
@@ -32,13 +30,13 @@ def handle(job: Job, creator: Actor) -> bool:
     if not (remaining := job.total - job.handled):
         return False
     if obstacle := _obstacle(job, creator):
-        job.refused = Counter(job.refused) + Counter({obstacle: remaining})
+        job.count_refused({obstacle: remaining})
         return False
 
     pace, _ = Pace.objects.get_or_create(pk=job.pk, defaults={"rate_per_second": job.rate_per_second})
     step = Missed(backfill.endpoint, backfill.since, backfill.until).queue(backfill.position, remaining, pace)
     gone = 0 if step.reached else remaining - step.queued - step.over_quota
-    job.refused = Counter(job.refused) + Counter({OVER_QUOTA: step.over_quota, NOT_MISSED: gone})
+    job.count_refused({OVER_QUOTA: step.over_quota, NOT_MISSED: gone})
     job.done, job.unsent = job.done + step.queued, job.unsent + step.queued
     backfill.position = step.reached
     backfill.save(update_fields=["position"])
@@ -68,7 +66,7 @@ def take_back(job: Job, creator: Actor) -> bool:
     job.done -= len(ids)
     job.unsent = max(job.unsent - len(ids), 0)
     if not is_cancelled:
-        job.refused = Counter(job.refused) + Counter({FORBIDDEN: len(ids)})
+        job.count_refused({FORBIDDEN: len(ids)})
     return True
 
 

@@ -10,7 +10,7 @@ from capture.core.api.views import KeyedView
 from deliveries.models import Endpoint
 from failures import backfills
 from failures.api.serializers import JobSerializer
-from failures.models.jobs import PACES
+from failures.models.jobs import MAX_RATE, MIN_RATE
 
 
 class SpanSerializer(StrictSerializer):
@@ -21,7 +21,7 @@ class SpanSerializer(StrictSerializer):
 
 
 class BackfillSerializer(SpanSerializer):
-    rate_per_second = serializers.FloatField(required=False, allow_null=True, min_value=PACES[0], max_value=PACES[1])
+    rate_per_second = serializers.FloatField(required=False, allow_null=True, min_value=MIN_RATE, max_value=MAX_RATE)
 
 
 class MissedSerializer(serializers.Serializer[None]):

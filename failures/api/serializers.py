@@ -11,9 +11,9 @@ from deliveries.models import FailureKind
 from deliveries.queue.transitions import code_of
 from deliveries.transports.outcomes import Cause
 from failures.filters import MAX_IDS, MAX_TEXT, RANGES
-from failures.jobs import LAPSED
 from failures.models import FailureEvent, Job
-from failures.models.jobs import NOTE_LENGTH, PACES
+from failures.models.jobs import MAX_RATE, MIN_RATE, NOTE_LENGTH
+from failures.reports import LAPSED
 
 
 def _text(help_text: str | None = None) -> serializers.CharField:
@@ -74,7 +74,7 @@ class BulkSerializer(FailureFilterSerializer):
         help_text="The ids of the deliveries to act on. The time range is then ignored.",
     )
     note = serializers.CharField(required=False, allow_blank=True, max_length=NOTE_LENGTH)
-    rate_per_second = serializers.FloatField(required=False, allow_null=True, min_value=PACES[0], max_value=PACES[1])
+    rate_per_second = serializers.FloatField(required=False, allow_null=True, min_value=MIN_RATE, max_value=MAX_RATE)
     limit = serializers.IntegerField(
         required=False, min_value=1, help_text="Act on only this many of the oldest matches, as a trial."
     )

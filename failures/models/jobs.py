@@ -1,3 +1,5 @@
+from collections import Counter
+from collections.abc import Mapping
 from typing import Any
 
 from django.db import models
@@ -12,8 +14,8 @@ from capture.core.models import Environment, User
 from deliveries.models import Endpoint
 
 NOTE_LENGTH = 1000
-# The slowest and the fastest, in deliveries a second.
-PACES = (0.001, 100_000)
+# In deliveries a second.
+MIN_RATE, MAX_RATE = 0.001, 100_000
 # In `Job.refused`, for what its creator has lost the role for.
 FORBIDDEN = "forbidden"
 
@@ -99,6 +101,9 @@ class Job(models.Model):
         if actor.customer:
             return {"customer_id": actor.customer.id, "customer_environment_id": actor.customer.environment_id}
         return {"creator": actor.user}
+
+    def count_refused(self, counts: Mapping[str, int]) -> None:
+        self.refused = Counter(self.refused) + Counter(counts)
 
     @property
     def actor(self) -> Actor:

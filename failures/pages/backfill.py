@@ -17,7 +17,7 @@ from deliveries.models import Endpoint, Status, with_status
 from failures import backfills
 from failures.backfilling import ROLE
 from failures.filters import MomentField
-from failures.models.jobs import PACES
+from failures.models.jobs import MAX_RATE, MIN_RATE
 
 USUAL_SPAN = timedelta(days=1)
 
@@ -29,7 +29,7 @@ class SpanForm(forms.Form):
 
 class BackfillForm(SpanForm):
     confirmed = forms.IntegerField(min_value=0)
-    rate_per_second = forms.FloatField(required=False, min_value=PACES[0], max_value=PACES[1], label="Rate limit")
+    rate_per_second = forms.FloatField(required=False, min_value=MIN_RATE, max_value=MAX_RATE, label="Rate limit")
 
 
 class BackfillPage(SupportPage):

@@ -15,10 +15,10 @@ from capture.core.actors import Role
 from capture.core.exceptions import Conflict
 from capture.core.pages.views import SupportPage
 from deliveries.models import Endpoint
-from failures import groups, jobs, orders
+from failures import groups, orders, reports
 from failures.filters import MAX_IDS, FailureFilter, MomentField
 from failures.models import FailureEvent, Job
-from failures.models.jobs import NOTE_LENGTH, PACES
+from failures.models.jobs import MAX_RATE, MIN_RATE, NOTE_LENGTH
 
 TRIAL_SIZE = 10
 ENDPOINTS_NAMED = 10
@@ -31,7 +31,7 @@ class OrderForm(forms.Form):
     seen_at = MomentField()
     confirmed = forms.IntegerField(min_value=0)
     note = forms.CharField(required=False, max_length=NOTE_LENGTH)
-    rate_per_second = forms.FloatField(required=False, min_value=PACES[0], max_value=PACES[1], label="Rate limit")
+    rate_per_second = forms.FloatField(required=False, min_value=MIN_RATE, max_value=MAX_RATE, label="Rate limit")
     limit = forms.IntegerField(required=False, min_value=1)
 
 
@@ -53,7 +53,7 @@ class BulkPage(SupportPage):
     @cached_property
     def failures(self) -> FailureFilter:
         asked = self.request.GET
-        query = jobs.query_of(self.earlier_job) if self.earlier_job else asked.copy()
+        query = reports.query_of(self.earlier_job) if self.earlier_job else asked.copy()
         if "selection" in asked:
             query.setlist("event_ids", self.request.session.get("selections", {}).get(asked["selection"], []))
         failures = self._filter(query)
@@ -121,7 +121,7 @@ class BulkPage(SupportPage):
             seen_at=seen_at,
             terms=self._filter(pinned).terms().values(),
             preview=preview,
-            refused=jobs.explained(preview.refused),
+            refused=reports.explained(preview.refused),
             rivals=[job for job in rivals if job in visible],
             has_unseen_rivals=len(rivals) > len(visible),
             endpoints=[(named[pk], counts[pk].total()) for pk in counts if pk in named],

@@ -6,7 +6,7 @@ from django.shortcuts import get_object_or_404
 from django.urls import reverse
 
 from capture.core.pages.views import Action, SupportPage
-from failures import jobs
+from failures import jobs, reports
 from failures.filters import FailureFilter
 from failures.models import FailureEvent, Job
 from failures.pages.bulk import ENDPOINTS_NAMED
@@ -31,9 +31,9 @@ class JobPage(SupportPage):
             self.template_name = "failures/erasure.html"
             return super().get_context_data(job=job) | {"back": None}  # Failed does not lead to erasures.
         jobs.catch_up(job)
-        blocked = jobs.still_blocked(job)
-        rest = FailureFilter(jobs.query_of(job), FailureEvent.objects.unresolved().visible_to(self.actor))
-        asked = FailureFilter(jobs.query_of(job), FailureEvent.objects.none())
+        blocked = reports.still_blocked(job)
+        rest = FailureFilter(reports.query_of(job), FailureEvent.objects.unresolved().visible_to(self.actor))
+        asked = FailureFilter(reports.query_of(job), FailureEvent.objects.none())
         # A trial has shown what it can once each was tried, although its pace may keep it under way.
         is_tried = job.finished_at or (job.handled == job.total and not job.unsent)
         is_partial = is_tried and not job.is_backfill and (job.is_trial or job.status == Job.Status.CANCELLED)
@@ -43,10 +43,10 @@ class JobPage(SupportPage):
             terms=() if job.is_backfill else asked.terms().values(),
             progress=job.handled - job.unsent,
             may_act=not job.endpoints.beyond(self.actor).exists(),
-            refused=jobs.explained(job.refused),
-            lapsed=jobs.lapsed(job),
+            refused=reports.explained(job.refused),
+            lapsed=reports.lapsed(job),
             has_rest=is_partial and rest.qs.exists(),
-            results=jobs.results(job) if job.action != Job.Action.SKIP else {},
+            results=reports.results(job) if job.action != Job.Action.SKIP else {},
             blocked=blocked,
             paused=job.endpoints.filter(paused=True)[:ENDPOINTS_NAMED] if job.unsent or blocked else [],
         )

@@ -45,7 +45,7 @@ def test_the_question_foretells_each_refusal(clock, api, outage, billing, browse
 def test_what_was_said_to_be_refused_stays_so_when_the_refusal_lapses(
     clock, api, outage, billing, browser, monkeypatch
 ):
-    monkeypatch.setattr("failures.jobs.BATCH", 1)
+    monkeypatch.setattr("failures.repairing.BATCH", 1)
     ids = outage.fail(4)
     clock.shift(1)
     api.post(f"/api/deliveries/{ids[0]}/retry")

@@ -42,7 +42,7 @@ def sends_each_second(clock, outage, seconds):
 
 @pytest.fixture
 def small_batches(monkeypatch):
-    monkeypatch.setattr(jobs, "BATCH", 2)
+    monkeypatch.setattr("failures.repairing.BATCH", 2)
 
 
 def test_resubmitting_sends_every_match_again_under_its_id(api, outage, billing, small_batches):

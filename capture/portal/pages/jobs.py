@@ -11,7 +11,7 @@ from django.utils import timezone
 from capture.core.actors import Role
 from capture.portal.forms import ConfirmationForm, SinceForm
 from capture.portal.pages.base import PortalView
-from failures import backfills, jobs, orders
+from failures import backfills, jobs, orders, reports
 from failures.filters import Events, FailureFilter
 from failures.models import FailureEvent, Job
 
@@ -77,7 +77,7 @@ class ResubmitPage(OrderPage):
     def count(self, since: datetime, seen_at: datetime) -> dict[str, Any]:
         events = self._between(since, seen_at).qs
         preview = orders.preview(self.action, events, events.count(), seen_at)
-        return {"count": preview.accepted, "refused": jobs.explained(preview.refused)}
+        return {"count": preview.accepted, "refused": reports.explained(preview.refused)}
 
     def start(self, since: datetime, seen_at: datetime, confirmed: int) -> Job:
         order = orders.Order(self.action, seen_at=seen_at, confirmed=confirmed)
@@ -115,8 +115,8 @@ class JobPage(PortalView):
             "job",
             job=job,
             progress=job.handled - job.unsent,
-            results=jobs.results(job),
-            refused=jobs.explained(job.refused) + jobs.lapsed(job),
+            results=reports.results(job),
+            refused=reports.explained(job.refused) + reports.lapsed(job),
             is_held=job.unsent and job.endpoints.filter(paused=True).exists(),
         )
 
