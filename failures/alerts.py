@@ -16,7 +16,7 @@ from django_q.tasks import async_task
 
 from capture.core.db.connecting import yield_to_writers
 from capture.core.db.locks import LockSpace, lock_names
-from capture.core.models import ApiKey, Project, User
+from capture.core.models import ApiKey, Environment, Project, User
 from capture.core.models.keys import EXPIRY_NOTICE
 from capture.core.origins import public_link
 from capture.core.tasks import TASK_SECONDS
@@ -71,7 +71,7 @@ def _due() -> Iterator[Callable[[], None]]:
 
 
 def _newly_failing() -> QuerySet[Lane]:
-    # Failing to take alerts raises none. Otherwise a receiver that refuses only some would keep them coming for ever.
+    # A failed alert raises no new alert. Otherwise a receiver that refuses only alerts would get them for ever.
     tried_in_vain = Delivery.objects.filter(
         with_status(*(status for status in Status if status != Status.SUCCEEDED)),
         ~Q(message__event_type__startswith=RESERVED_PREFIX),
@@ -85,7 +85,7 @@ def _newly_failing() -> QuerySet[Lane]:
         last_failure_at__gte=F("failing_since") + FAILING_AFTER,
         channel__deleted_at=None,
         channel__failing_episode=None,
-        # Those are their customers' to repair, and the team hears of one when it is disabled.
+        # Customers repair their own endpoints. The team is told only when one is disabled.
         channel__endpoint__made_by_customer=False,
     )
 
@@ -120,7 +120,7 @@ def _announce_recovery(episode: FailingEpisode) -> None:
 
 
 def _episodes_beside(channel: Channel) -> QuerySet[FailingEpisode]:
-    """Those of its endpoint, about which hosts now take turns."""
+    """The episodes of the channel's endpoint. The lock makes other hosts wait until the transaction ends."""
     lock_names(LockSpace.ALERTS, [channel.endpoint_id])
     return FailingEpisode.objects.filter(channel__endpoint=channel.endpoint_id)
 
@@ -131,15 +131,13 @@ def _publish_about(episode: FailingEpisode, event: str, verb: str, text: str, pa
         "title": f"{endpoint.name} {verb}",
         "text": text,
         "link": public_link(path),
-        "project": endpoint.environment.project.slug,
-        "environment": endpoint.environment.name,
         "endpoint": endpoint.pk,
         "channel": episode.pk,
         "failing_since": episode.since,
         **more,
     }
     # As a session, so that the recovery cannot overtake an alert that is being retried.
-    publish_own(endpoint.environment_id, f"endpoint.{event}", payload, session_id=str(episode))
+    publish_own(endpoint.environment, f"endpoint.{event}", payload, session_id=str(episode))
 
 
 def _newly_unreadable() -> QuerySet[Inbox]:
@@ -177,17 +175,15 @@ def _publish_about_mailbox(episode: MailboxEpisode, event: str, verb: str, text:
         "title": f"The connection {connection} {verb}",
         "text": text,
         "link": public_link(reverse("admin:deliveries_connection_changelist")),
-        "project": connection.environment.project.slug,
-        "environment": connection.environment.name,
         "connection": connection.pk,
         "failing_since": episode.since,
         **more,
     }
-    publish_own(connection.environment_id, f"mailbox.{event}", payload, session_id=str(episode))
+    publish_own(connection.environment, f"mailbox.{event}", payload, session_id=str(episode))
 
 
 def _newly_suppressed() -> Any:
-    """An entry that is removed takes its announcement with it."""
+    """Suppressed members that no alert has told of. Removing a suppression also clears the member's mark."""
     unannounced = Member.objects.filter(announced_suppression=None)
     return unannounced.filter(digest__in=Suppression.objects.values("recipient_digest")).suppressed()
 
@@ -205,13 +201,11 @@ def _announce_suppressed(channel_id: str) -> None:
         "title": f"{endpoint.name} no longer reaches {count:,} member{pluralize(count)} of its channel {channel}",
         "text": "They are on the suppression list, so their deliveries are cancelled. The endpoint's page shows who.",
         "link": public_link(endpoint.get_absolute_url()),
-        "project": endpoint.environment.project.slug,
-        "environment": endpoint.environment.name,
         "endpoint": endpoint.pk,
         "channel": channel.pk,
         "count": count,
     }
-    publish_own(endpoint.environment_id, "member.suppressed", payload)
+    publish_own(endpoint.environment, "member.suppressed", payload)
 
 
 def _announce_quota(project: Project, used: int, limit: int) -> None:
@@ -221,16 +215,15 @@ def _announce_quota(project: Project, used: int, limit: int) -> None:
         "title": f"{project.name} is near its monthly limit",
         "text": f"It has used {used:,} of {limit:,} messages this month. At the limit, publishing is refused.",
         "link": public_link("/admin/"),
-        "project": project.slug,
         "used": used,
         "limit": limit,
     }
     for environment in project.environments.all():
-        publish_own(environment.pk, "quota.near", payload | {"environment": environment.name})
+        publish_own(environment, "quota.near", payload)
 
 
 def _expiring_keys() -> QuerySet[ApiKey]:
-    """One that lives a week or less is meant to end, and its alert would come as soon as it is made."""
+    """Without short-lived keys, which are meant to end, and whose alert would come as soon as they are made."""
     now = timezone.now()
     return ApiKey.objects.filter(
         expires_at__range=(now, now + EXPIRY_NOTICE),
@@ -249,25 +242,25 @@ def _announce_expiry(key: ApiKey) -> None:
         "title": f"The API key {key} expires on {key.expires_at:%Y-%m-%d at %H:%M} UTC",
         "text": f"It belongs to {key.user}, and {use}. Replace it, or give it a new expiry in the admin.",
         "link": public_link(reverse("admin:capture_apikey_change", args=[key.pk])),
-        "project": key.environment.project.slug,
-        "environment": key.environment.name,
         "name": key.name,
         "user": key.user.username,
         "scope": key.scope,
         "expires_at": key.expires_at,
     }
-    publish_own(key.environment_id, "key.expiring", payload)
+    publish_own(key.environment, "key.expiring", payload)
 
 
 def publish_own(
-    environment_id: int, event: str, payload: dict[str, Any], *, session_id: str = "", customer_id: str = ""
+    environment: Environment, event: str, payload: dict[str, Any], *, session_id: str = "", customer_id: str = ""
 ) -> None:
+    """Publish one of Capture's own events. Its payload also names the project and the environment."""
+    place = {"project": environment.project.slug, "environment": environment.name}
     message = Message(
         event_type=RESERVED_PREFIX + event,
-        payload=msgspec.json.encode(payload).decode(),
+        payload=msgspec.json.encode(payload | place).decode(),
         session_id=session_id,
         customer_id=customer_id,
         publisher="Capture",
         source_kind=SourceKind.ALERTING,
     )
-    publishing.publish(environment_id, [message])
+    publishing.publish(environment.pk, [message])

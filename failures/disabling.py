@@ -52,12 +52,10 @@ def _announce(endpoint: Endpoint) -> None:
         "title": f"{endpoint.name}, of the customer {endpoint.customer_id}, was disabled",
         "text": f"{endpoint.why_disabled} It gets no messages until it is enabled again.",
         "link": public_link(endpoint.get_absolute_url()),
-        "project": endpoint.environment.project.slug,
-        "environment": endpoint.environment.name,
         "endpoint": endpoint.pk,
         "endpoint_name": endpoint.name,
         "customer_id": endpoint.customer_id,
         "disabled_at": endpoint.disabled_at,
         "reason": endpoint.disabled_because,
     }
-    publish_own(endpoint.environment_id, "endpoint.disabled", payload, customer_id=endpoint.customer_id)
+    publish_own(endpoint.environment, "endpoint.disabled", payload, customer_id=endpoint.customer_id)
