@@ -1,7 +1,7 @@
 """A group of alerts in Alertmanager's webhook format, which Grafana extends."""
 
 import hashlib
-from collections.abc import Container
+from collections.abc import Callable, Container
 from dataclasses import replace
 from itertools import islice
 
@@ -92,10 +92,14 @@ def _describe(status: str, group: Fields, alerts: list[Fields]) -> Notice:
     )
 
 
-def _incident(group: Fields) -> str:
+def name_of_group(text_of: Callable[[str], str]) -> str:
+    """What all the notifications of one group share, given a function that reads a field of the payload."""
     # Routes to different receivers can share a group key, and each is notified on its own.
-    key = group.text("groupKey")
-    return key and hashlib.sha256(repr((group.text("receiver"), key)).encode()).hexdigest()
+    return repr((text_of("receiver"), text_of("groupKey")))
+
+
+def _incident(group: Fields) -> str:
+    return group.text("groupKey") and hashlib.sha256(name_of_group(group.text).encode()).hexdigest()
 
 
 def _severity(alert: Fields) -> str:

@@ -7,6 +7,7 @@ import msgspec
 from rest_framework.exceptions import ParseError
 
 from capture.core import surrogates
+from deliveries.transports.notices.alerts import name_of_group
 from messages_app.sources import proofs
 from messages_app.sources.inbound import Inbound, Repeats, Translation
 
@@ -41,8 +42,7 @@ def verify(request: Inbound, secrets: list[str]) -> None:
 
 
 def identify(request: Inbound) -> str:
-    # Routes to different receivers can share a group key, and each is notified on its own.
-    return repr((request.payload.get("receiver"), request.payload.get("groupKey")))
+    return name_of_group(request.payload.get)
 
 
 def translate(request: Inbound) -> Translation:
