@@ -53,6 +53,11 @@ def cancel(actor: Actor, message: Message) -> bool:
 
 
 def may_cancel(actor: Actor, message: Message) -> bool:
-    """Whether to offer it. The message needs its status."""
+    """Whether to show the Cancel button. The message's `status` must have been attached."""
     is_unsent = message.status in (MessageStatus.PENDING, MessageStatus.RETRYING, MessageStatus.FAILED)
     return is_unsent and actor.role_on(message) >= Role.DEVELOPER
+
+
+def may_route(actor: Actor, message: Message) -> bool:
+    """Whether to show the Route button."""
+    return actor.role_on(message) >= Role.DEVELOPER and not publishing.why_not_routable(message)

@@ -19,8 +19,7 @@ from capture.core.db import bulk
 from capture.core.db.connecting import forget_plans
 from capture.core.db.grouping import Grouping
 from capture.core.db.ids import new_id
-from capture.core.db.indexes import one_of
-from capture.core.db.locks import LockSpace, limit_lock_waits, lock_names
+from capture.core.db.locks import limit_lock_waits
 from capture.core.db.prepared import Given, GivenTexts, Prepared
 from capture.core.exceptions import Conflict
 from capture.core.models import Environment
@@ -28,17 +27,18 @@ from deliveries.endpoints import routing
 from deliveries.models import Addressee, Delivery, Endpoint, Screening
 from deliveries.models.event_types import RESERVED_PREFIX
 from deliveries.queue import transitions
-from messages_app import addressing, attachments, quotas, sensitive
+from messages_app import addressing, attachments, idempotency, quotas, sensitive
 from messages_app.fanout import Fanout, TooManyDeliveries, enqueue, plan
 from messages_app.models import EventType, Message, MessageStatus, Tag
 from messages_app.statuses import statuses_of
 
-# About so many messages go by on a connection before it plans its queries again.
+# A database connection discards its cached query plans after about this many messages.
 MESSAGES_PER_PLAN = 500
+# A message with more deliveries gets a transaction of its own.
 MOST_DELIVERIES_GROUPED = 100
-# A transaction costs more than the rest of a single publish, so under load it is worth a short wait for company.
+# A transaction costs more than the rest of a single publish, so under load it pays to wait briefly for others.
 LINGER_SECONDS = 0.005
-# After this, each of a group waits for its own locks alone.
+# A shared transaction waits this long for a lock. Then each message is stored in a transaction of its own.
 GROUP_LOCK_SECONDS = 0.5
 _ENVIRONMENT = Prepared(
     Environment.objects.filter(pk=Given("id")).annotate(monthly_limit=F("project__plan__monthly_limit")).order_by()
@@ -47,14 +47,6 @@ _OFFERED = Prepared(
     EventType.objects.filter(project=Given("project"), name__in=GivenTexts("names"), offered=True).values_list("name")
 )
 _TEST_PAYLOAD = json.dumps({"test": True, "title": "Test from Capture", "text": "This is a test notification."})
-
-
-class IdempotencyConflict(Conflict):
-    default_code = "idempotency_conflict"
-
-    def __init__(self, key: str, difference: str) -> None:
-        super().__init__(f"The idempotency key {key!r} was already used with another {difference}.")
-        self.key = key
 
 
 @dataclass(frozen=True)
@@ -78,12 +70,12 @@ class PublishContext:
 
     @classmethod
     def as_read(cls, environment: Any) -> "PublishContext":
-        """For one that has just been read with its `monthly_limit`, as a request's key has."""
+        """For an environment that has just been read with its `monthly_limit`, such as that of a request's key."""
         routes = routing.table_for(environment.pk, environment.revision)
         return cls(routes, environment.project_id, environment.monthly_limit)
 
     def routes_of(self, messages: Sequence[Message]) -> list[list[routing.Route]]:
-        """For each message, those that match it now."""
+        """For each message, the routes that match it now."""
         matches = self.routes.matching([(message.event_type, message.customer_id) for message in messages])
         pairs = list(zip((message.event_type for message in messages), matches, strict=True))
         if not (in_doubt := {name for name, routes in pairs if any(each.needs_offer_of(name) for each in routes)}):
@@ -113,7 +105,8 @@ class _Planned:
     def can_share_transaction(self) -> bool:
         message, deliveries = self.message, sum(len(branch.ids) for branch in self.fanout.branches)
         is_large = deliveries > MOST_DELIVERIES_GROUPED or message.new_attachments
-        # Sealing changes a message, which may have to be stored again. Superseding would give a brief alert no chance.
+        # A failed group is stored again, and sealing would have emptied the payload by then.
+        # In one transaction, a resolve would always supersede the firing that came just before it.
         return not (is_large or message.sensitive or message.supersedes_key)
 
 
@@ -140,13 +133,13 @@ def publish(environment_id: int, messages: Sequence[Message], context: PublishCo
 
 
 def _store(planned: Sequence[_Planned], *, are_unrelated: bool = False) -> list[Accepted]:
-    """For messages of one environment."""
+    """For messages of one environment. `are_unrelated` says that they come from different requests."""
     if random.randrange(MESSAGES_PER_PLAN) < len(planned):  # noqa: S311
         forget_plans()
     with transaction.atomic():
         if are_unrelated and len(planned) > 1:
             limit_lock_waits(GROUP_LOCK_SECONDS)
-        firsts = _first_of_each(planned[0].message.environment_id, [each.message for each in planned])
+        firsts = idempotency.first_of_each(planned[0].message.environment_id, [each.message for each in planned])
         new = [each for each, first in zip(planned, firsts, strict=True) if first is each.message]
         new.sort(key=lambda each: each.message.pk)
         messages = [each.message for each in new]
@@ -180,52 +173,58 @@ def stored_answers(message_ids: set[str]) -> dict[str, Accepted]:
 @transaction.atomic
 def send_test(endpoint: Endpoint, message: Message, to: Sequence[str] = ()) -> Accepted:
     """Send to this endpoint alone, past its subscriptions, its filters and a pause."""
-    terms = PublishContext.of(endpoint.environment_id)
-    example = EventType.objects.filter(project=terms.project_id, name=message.event_type).first()
+    context = PublishContext.of(endpoint.environment_id)
+    example = EventType.objects.filter(project=context.project_id, name=message.event_type).first()
     message.payload = example.example_payload if example else _TEST_PAYLOAD
     message.environment_id, message.customer_id = endpoint.environment_id, endpoint.customer_id
     message.is_test = message.is_routed = True
-    routes = terms.routes.of_endpoint(endpoint.pk)
+    routes = context.routes.of_endpoint(endpoint.pk)
     if example and not example.offered and any(route.needs_offer_of(example.name) for route in routes):
         cause = f"{example.name} is not offered to customers, so its example cannot go to this customer's endpoint."
         raise Conflict(f"{cause} Choose an event type that is offered.", "not_offered")
-    addressing.address(message, to, terms.routes, routes, "to")
+    addressing.address(message, to, context.routes, routes, "to")
     sorts = {route.sort_named for route in routes} - {None}
     if unusable := [each.masked for each in message.to if each.sort not in sorts]:
         raise Conflict(f"No channel of the endpoint can deliver to {unusable[0]}.", "no_destination")
-    [planned] = plan([(message, routes)])
-    if sorts and not planned.branches:
+    [fanout] = plan([(message, routes)])
+    if sorts and not fanout.branches:
         raise Conflict("The endpoint delivers to those whom a message names, so give an address.", "no_destination")
-    if not planned.branches:
+    if not fanout.branches:
         raise Conflict("The endpoint has no channel with anywhere to send.", "no_destination")
     message.save()
     bulk.insert(addressing.rows_of(message))
-    enqueue([planned])
-    return _accepted(planned)
+    enqueue([fanout])
+    return _accepted(fanout)
 
 
 @transaction.atomic
 def route(message_id: str) -> Accepted:
     """Match a message that matched nothing against today's endpoints."""
     message = get_object_or_404(Message.objects.select_for_update(no_key=True), pk=message_id)
-    if message.is_routed:
-        raise Conflict("The message has been routed already.", "already_routed")
-    if message.cancelled_at:
-        raise Conflict("The message was cancelled.", "message_cancelled")
-    if message.has_expired:
-        raise Conflict("The message is past its expiry.", "expired")
-    if message.why_withheld:
-        raise Conflict(message.why_withheld, "payload_erased")
-    terms = PublishContext.of(message.environment_id)
+    if refusal := why_not_routable(message):
+        raise refusal
+    context = PublishContext.of(message.environment_id)
     addressing.load([message])
-    [planned] = terms.fanouts_of([message])
-    if not planned.branches:
+    [fanout] = context.fanouts_of([message])
+    if not fanout.branches:
         raise Conflict("Still no endpoint matches this message.", "no_endpoint")
     message.is_routed = True
     message.save(update_fields=["is_routed"])
-    terms.charge([message])
-    enqueue([planned], are_late=True)
-    return stored_answers({message.pk})[message.pk] if message.supersedes_key else _accepted(planned)
+    context.charge([message])
+    enqueue([fanout], are_late=True)
+    return stored_answers({message.pk})[message.pk] if message.supersedes_key else _accepted(fanout)
+
+
+def why_not_routable(message: Message) -> Conflict | None:
+    if message.is_routed:
+        return Conflict("The message has been routed already.", "already_routed")
+    if message.cancelled_at:
+        return Conflict("The message was cancelled.", "message_cancelled")
+    if message.has_expired:
+        return Conflict("The message is past its expiry.", "expired")
+    if message.why_withheld:
+        return Conflict(message.why_withheld, "payload_erased")
+    return None
 
 
 @transaction.atomic
@@ -239,20 +238,20 @@ def cancel(message_id: str, *, by: str) -> bool:
     return had_effect
 
 
-def _accepted(planned: Fanout) -> Accepted:
-    if not planned.branches:
+def _accepted(fanout: Fanout) -> Accepted:
+    if not fanout.branches:
         status = MessageStatus.NO_ENDPOINT
-    elif all(branch.screening == Screening.DROPPED for branch in planned.branches):
+    elif all(branch.screening == Screening.DROPPED for branch in fanout.branches):
         status = MessageStatus.CANCELLED
     else:
         status = MessageStatus.PENDING
-    return Accepted(planned.pattern.message_id, status, sorted(pk for branch in planned.branches for pk in branch.ids))
+    return Accepted(fanout.pattern.message_id, status, sorted(pk for branch in fanout.branches for pk in branch.ids))
 
 
 def _answers_to_repeat(environment_id: int, messages: Sequence[Message]) -> list[Accepted]:
-    """Empty unless these could all have been accepted before in one request."""
+    """The stored answers, if every message is a repeat and one request could have stored them all. Else empty."""
     with transaction.atomic():
-        ids = [first.pk for first in _first_of_each(environment_id, messages)]
+        ids = [first.pk for first in idempotency.first_of_each(environment_id, messages)]
     originals = Delivery.objects.filter(message__in=ids, is_replay=False)
     counts = dict(originals.values_list("message").annotate(count=Count("*")))
     is_repeat = {message.pk for message in messages}.isdisjoint(ids)
@@ -260,35 +259,3 @@ def _answers_to_repeat(environment_id: int, messages: Sequence[Message]) -> list
         return []
     answers = stored_answers(set(ids))
     return [answers[pk] for pk in ids]
-
-
-def _first_of_each(environment_id: int, messages: Sequence[Message]) -> Sequence[Message]:
-    """For each message, the first one with its idempotency key, which may be itself."""
-    keys = {message.idempotency_key for message in messages} - {""}
-    if not keys:
-        return messages
-    lock_names(LockSpace.IDEMPOTENCY, [(environment_id, key) for key in keys])
-    stored = Message.objects.filter(one_of("idempotency_key", keys), environment=environment_id)
-    by_key = {message.idempotency_key: message for message in stored}
-    firsts = [by_key.setdefault(m.idempotency_key, m) if m.idempotency_key else m for m in messages]
-    for message, first in zip(messages, firsts, strict=True):
-        if difference := _difference(message, first):
-            raise IdempotencyConflict(message.idempotency_key, difference)
-    return firsts
-
-
-def _difference(message: Message, first: Message) -> str | None:
-    if first.person_erased:  # Too little is left to compare, and a repeat must not bring the person back.
-        return None
-    for name in ("event_type", "customer_id", "session_id", "supersedes_key", "sensitive"):
-        if getattr(message, name) != getattr(first, name):
-            return name
-    if message.to_digest != first.to_digest:
-        return "to"
-    if message.attachments_digest != first.attachments_digest:
-        return "set of attachments"
-    if message.send_at != first.send_at and (message.was_scheduled or first.was_scheduled):
-        return "send_at"
-    if sensitive.has_same_payload(message, first):
-        return None
-    return "payload, or by another user" if first.sensitive else "payload"

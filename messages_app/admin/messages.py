@@ -91,8 +91,7 @@ class MessageAdmin(VisibleAdmin[Message], HistoryAdmin[Message]):
     def buttons_for(self, request: HttpRequest, obj: Message) -> Iterable[str]:
         if actions.may_cancel(actor_of(request), obj):
             return ("cancel",)
-        may_route = actor_of(request).role_on(obj) >= Role.DEVELOPER
-        return ("route",) if may_route and not (obj.is_routed or obj.cancelled_at or obj.why_withheld) else ()
+        return ("route",) if actions.may_route(actor_of(request), obj) else ()
 
     @admin.display(description="status")
     def outcome(self, message: Message) -> str:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from capture.core.actors import Actor
 from capture.core.models import Environment, Scope
 from messages_app import publishing
+from messages_app.idempotency import IdempotencyConflict
 from messages_app.models import Message, MessageStatus
 from messages_app.publishing import Accepted
 
@@ -18,9 +19,9 @@ def of_publishing(actor: Actor, environment: Environment, messages: Sequence[Mes
         return publishing.publish(environment.pk, messages, context)
     try:
         receipts = publishing.publish(environment.pk, messages, context)
-    except publishing.IdempotencyConflict as conflict:
+    except IdempotencyConflict as conflict:
         # Naming the field that differs would let a stored message be guessed one field at a time.
-        raise publishing.IdempotencyConflict(conflict.key, "message") from None
+        raise IdempotencyConflict(conflict.key, "message") from None
     # A repeat must not tell how the deliveries went.
     return [each if each.status in _AT_FIRST else replace(each, status=MessageStatus.PENDING) for each in receipts]
 

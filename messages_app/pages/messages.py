@@ -8,7 +8,6 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
 from rest_framework.exceptions import APIException
 
-from capture.core.actors import Role
 from capture.core.api.errors import error_response
 from capture.core.origins import public_link
 from capture.core.pages.views import Action, SupportPage, SupportView
@@ -118,7 +117,7 @@ class MessagePage(SupportPage):
             payload_bytes=len(message.payload.encode()),
             has_expired=message.has_expired,
             may_cancel=actions.may_cancel(self.actor, message),
-            may_route=self.actor.role_on(message) >= Role.DEVELOPER and not message.why_withheld,
+            may_route=actions.may_route(self.actor, message),
         )
 
 

@@ -123,6 +123,13 @@ def test_an_expired_message_says_that_it_cannot_be_routed(api, details, later):
     assert "Route to today's endpoints" not in page.buttons
 
 
+def test_the_admin_offers_to_route_a_message_only_until_it_expires(api, logged_in, operator, later):
+    url = f"/admin/messages_app/message/{api.publish(expires_in=60)['id']}/change/"
+    assert "Route to today's endpoints" in see(logged_in(operator), url).buttons
+    later(minutes=2)
+    assert "Route to today's endpoints" not in see(logged_in(operator), url).buttons
+
+
 @pytest.mark.parametrize(
     ("zone", "shown", "named"),
     [
