@@ -11,7 +11,6 @@ from typing import Any
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from capture.core.models import PortalLink
 from deliveries.endpoints import erasing as recipients
 from deliveries.models import Attempt, CalledOff, Delivery
 from deliveries.models.event_types import SUMMARY
@@ -64,6 +63,7 @@ def _through_messages(erasure: Erasure, person: Person, *, as_customer: bool, er
     rows, column = (person.messages(), "pk") if as_customer else (person.addressees(), "message_id")
     if not (found := _next_ids(erasure, rows, column, MESSAGES)):
         return Next.STAGE
+    # As many as fit in one transaction. No delivery has an empty id, so no message is left out.
     ids = next(retention.batches_without(Q(pk=""), found))
     own, shared = _own_and_shared(ids, person, as_customer=as_customer)
     deliveries = Delivery.objects.filter(message__in=own)
@@ -93,7 +93,7 @@ def _remove_the_rest(erasure: Erasure, person: Person) -> Next:
     """Last, since a send that was in flight may have put the address on the suppression list."""
     recipients.remove_periods(person.digest, person.environments)
     recipients.reduce_to_digests(person.suppressions())
-    PortalLink.objects.filter(environment__in=person.environments, customer_id=person.customer_id).delete()
+    person.portal_links().delete()
     return Next.STAGE
 
 

@@ -6,7 +6,7 @@ from django.core.exceptions import ValidationError
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from capture.core.db.indexes import one_of
-from capture.core.models import keyed_digest
+from capture.core.models import PortalLink, keyed_digest
 from deliveries.models import Addressee, Delivery, Member, Suppression, to_recipients
 from deliveries.queue.searching import addresses_for, of_customer
 from messages_app.models import Message
@@ -40,6 +40,12 @@ class Person:
     def digest(self) -> str:
         return keyed_digest(self.address) if self.address else _NO_DIGEST
 
+    @property
+    def _is_customer(self) -> Q:
+        """An application may use an address as its customer id."""
+        name = self.customer_id or self.address
+        return of_customer(name) if "@" in name else one_of("customer_id", [name])
+
     def is_known(self) -> bool:
         places = (self.members(), self.deliveries(), self.addressees(), self.suppressions(), self.messages())
         return any(rows.exists() for rows in places)
@@ -57,12 +63,13 @@ class Person:
         return Addressee.objects.filter(digest=self.digest, message__environment__in=self.environments)
 
     def messages(self) -> QuerySet[Message]:
-        """As a customer. An application may use an address as its customer id."""
-        name = self.customer_id or self.address
-        theirs = of_customer(name) if "@" in name else one_of("customer_id", [name])
+        """Those that have the person as their customer, and still hold something to erase."""
         names_someone = Exists(Addressee.objects.filter(message=OuterRef("pk")))
         has_more = Q(person_erased=False) | Q(erased_at=None) | names_someone
-        return Message.objects.filter(theirs, has_more, environment__in=self.environments)
+        return Message.objects.filter(self._is_customer, has_more, environment__in=self.environments)
+
+    def portal_links(self) -> QuerySet[PortalLink]:
+        return PortalLink.objects.filter(self._is_customer, environment__in=self.environments)
 
     def count_messages(self) -> int:
         return self.messages().values("pk").union(self.addressees().order_by().values("message")).count()

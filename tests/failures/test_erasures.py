@@ -7,7 +7,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
-from capture.core.models import AuditEntry, keyed_digest
+from capture.core.models import AuditEntry, PortalLink, keyed_digest
 from deliveries.models import Addressee, Attachment, Delivery, Member, Period, Suppression
 from deliveries.queue import transitions
 from deliveries.queue.suppressing import suppress
@@ -19,6 +19,7 @@ from messages_app import sensitive, summaries
 from messages_app.models import Message, SealedPayload
 from tests.support.api import Api, error_of, refusal_of
 from tests.support.mailbox import Mailbox
+from tests.support.portal import link_for
 from tests.support.receivers import Answer
 from tests.support.sms_provider import twilio, twilio_settings
 from tests.support.working import at_once, claim, send, work
@@ -328,3 +329,11 @@ def test_a_number_that_could_be_two_people_is_refused(api, receiver):
     assert "country code" in error_of(api.post("/api/erasures", {"recipient": "202 555 0143"}, expect=400))["detail"]
     erase(api, recipient="+1 202 555 0143")
     assert Addressee.objects.get().address == "+912025550143"
+
+
+@pytest.mark.parametrize("who", [{"recipient": EVE}, {"customer_id": EVE}])
+def test_portal_links_go_when_the_customer_id_is_the_erased_address(api, live, who):
+    for customer_id in (EVE, "Eve@Example.com", FAY):
+        link_for(live, customer_id)
+    erase(api, **who)
+    assert list(PortalLink.objects.values_list("customer_id", flat=True)) == [FAY]
