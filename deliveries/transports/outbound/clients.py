@@ -1,6 +1,7 @@
 """On whose behalf a request is made: which networks it may reach, how it proves itself, and whom it trusts."""
 
 import ssl
+from base64 import b64encode
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -30,6 +31,11 @@ class Client(NamedTuple):
 
 
 STAFF = Client()
+
+
+def basic_auth(user_and_password: bytes) -> str:
+    """The value of an Authorization header, for "user:password"."""
+    return f"Basic {b64encode(user_and_password).decode()}"
 
 
 @lru_cache(maxsize=MAX_CONTEXTS)

@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from http import HTTPStatus
-from typing import Any
+from typing import Any, TypeVar
 
+import msgspec
 import requests
 import urllib3
 from django.utils.http import parse_http_date_safe
@@ -24,6 +25,8 @@ URLS_REMEMBERED = 8192
 _DEFAULT_HEADERS = {"User-Agent": "Capture", "Accept-Encoding": "identity"}
 _NETWORK_ERRORS = (OSError, ValueError, urllib3.exceptions.HTTPError)
 
+Shape = TypeVar("Shape", bound=msgspec.Struct)
+
 
 @dataclass(frozen=True)
 class Reply:
@@ -31,6 +34,14 @@ class Reply:
     retry_after: float | None
     # Only the start, as it was sent. Empty when it did not arrive in time or was compressed.
     body: bytes
+
+    def read_as(self, shape: type[Shape]) -> Shape:
+        """The JSON body as a struct. Every field has its default if the body does not fit."""
+        try:
+            # Not strict, because some servers give numbers as strings.
+            return msgspec.json.decode(self.body, type=shape, strict=False)
+        except (msgspec.DecodeError, ValueError, RecursionError):
+            return shape()
 
 
 @dataclass(frozen=True)

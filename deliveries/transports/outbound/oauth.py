@@ -4,7 +4,6 @@ import hashlib
 import re
 import threading
 import time
-from base64 import b64encode
 from collections import OrderedDict
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -17,7 +16,7 @@ from urllib.parse import quote_plus, urlencode
 import msgspec
 
 from deliveries.transports.outbound import http
-from deliveries.transports.outbound.clients import STAFF, Client
+from deliveries.transports.outbound.clients import STAFF, Client, basic_auth
 from deliveries.transports.outcomes import Blame, Cause, SendError, shortage
 
 T = TypeVar("T")
@@ -182,7 +181,7 @@ def _logins(credentials: Credentials) -> list[_Login]:
     basics = dict.fromkeys([":".join(map(quote_plus, pair)), ":".join(pair)] if credentials.client_secret else [])
     return [
         _Login({"client_id": credentials.client_id, "client_secret": credentials.client_secret}, {}),
-        *(_Login({}, {"Authorization": f"Basic {b64encode(each.encode()).decode()}"}) for each in basics),
+        *(_Login({}, {"Authorization": basic_auth(each.encode())}) for each in basics),
     ]
 
 
@@ -190,7 +189,7 @@ def _ask_each_way(credentials: Credentials, form: dict[str, str], first: int) ->
     started, refusals = time.monotonic(), []
     for number, login in sorted(enumerate(_logins(credentials)), key=lambda each: each[0] != first):
         reply = _ask(credentials, form | login.form, login.headers, time.monotonic() - started)
-        answer = _read(reply)
+        answer = reply.read_as(_Answer)
         if reply.status == HTTPStatus.OK and _PRINTABLE.fullmatch(answer.access_token):
             return number, answer
         refusals.append(_refusal(reply.status, answer))
@@ -215,14 +214,6 @@ def _ask(credentials: Credentials, form: dict[str, str], headers: dict[str, str]
             raise
         reason = f"The OAuth token URL could not be reached. {error}"
         raise SendError(reason, error.outcome.cause or Cause.CONNECTION, blame=Blame.CHANNEL) from None
-
-
-def _read(reply: http.Reply) -> _Answer:
-    try:
-        # Not strict, because some servers give `expires_in` as a string.
-        return msgspec.json.decode(reply.body, type=_Answer, strict=False)
-    except (msgspec.DecodeError, ValueError, RecursionError):
-        return _Answer()
 
 
 def _refusal(status: int, answer: _Answer) -> SendError:

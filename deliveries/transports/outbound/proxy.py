@@ -1,7 +1,6 @@
 """Sending through CAPTURE_OUTBOUND_PROXY, and telling its faults from the receiver's."""
 
 import socket
-from base64 import b64encode
 from collections.abc import Mapping
 from contextlib import closing, suppress
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ from urllib.parse import unquote_to_bytes, urlsplit
 from django.conf import settings
 
 from deliveries.transports.outbound import sockets
+from deliveries.transports.outbound.clients import basic_auth
 from deliveries.transports.outcomes import Blame, Cause, SendError
 
 # Behind a proxy, outside names often resolve only there, and the local resolver may never answer.
@@ -72,7 +72,7 @@ def _parsed(url: str) -> Proxy:
 def basic_login(user_and_password: str) -> str:
     """The header's value for what a URL has before its @."""
     user, _, password = user_and_password.partition(":")
-    return user_and_password and f"Basic {b64encode(unquote_to_bytes(f'{user}:{password}')).decode()}"
+    return user_and_password and basic_auth(unquote_to_bytes(f"{user}:{password}"))
 
 
 def guard(host: str, timeout_seconds: float) -> None:

@@ -34,6 +34,7 @@ from deliveries.transports.kind import (
 from deliveries.transports.kinds.sms.refusals import refusal, undelivered
 from deliveries.transports.kinds.sms.text import count_segments, text_of
 from deliveries.transports.outbound import http
+from deliveries.transports.outbound.clients import basic_auth
 from deliveries.transports.outbound.validation import clean_origin, clean_secret
 from deliveries.transports.outcomes import Outcome, SendError, Verdict
 from deliveries.transports.phones import PHONE_NUMBER, phone_number
@@ -103,7 +104,7 @@ def _submit(request: SendRequest, text: str, *, with_callback: bool) -> Outcome:
         if error.may_have_arrived:
             return replace(error.outcome, reason=f"{error} The SMS may already have been sent and charged.")
         return error.outcome
-    answer = _read(reply)
+    answer = reply.read_as(_Answer)
     if with_callback and (reply.status, answer.code) == (HTTPStatus.BAD_REQUEST, _CALLBACK_REFUSED):
         raise _CallbackRefusedError
     if reply.status // 100 != 2:
@@ -124,9 +125,10 @@ def probe(connection: Settings, timeout_seconds: float) -> Outcome:
         reply = _post(connection, {}, timeout_seconds)
     except SendError as error:
         return error.outcome
-    if reply.status == HTTPStatus.BAD_REQUEST and _read(reply).code in _ABOUT_THE_MESSAGE:
+    code = reply.read_as(_Answer).code
+    if reply.status == HTTPStatus.BAD_REQUEST and code in _ABOUT_THE_MESSAGE:
         return Outcome(Verdict.DELIVERED, "The SMS provider accepts the account SID and the auth token.")
-    return replace(refusal(reply, _read(reply).code), verdict=Verdict.TRY_AGAIN)
+    return replace(refusal(reply, code), verdict=Verdict.TRY_AGAIN)
 
 
 def read_report(request: HttpRequest, delivery_id: str, connection: Settings) -> ProviderReport | None:
@@ -165,15 +167,9 @@ def signature(auth_token: str, url: str, form: Iterable[tuple[str, str]]) -> str
 
 def _post(connection: Settings, form: dict[str, str], timeout_seconds: float) -> http.Reply:
     url = f"{connection['base_url'] or TWILIO}/2010-04-01/Accounts/{connection['account_sid']}/Messages.json"
-    login = b64encode(f"{connection['account_sid']}:{connection['auth_token']}".encode()).decode()
-    headers = {"Authorization": f"Basic {login}", "Content-Type": "application/x-www-form-urlencoded"}
+    login = basic_auth(f"{connection['account_sid']}:{connection['auth_token']}".encode())
+    headers = {"Authorization": login, "Content-Type": "application/x-www-form-urlencoded"}
     return http.post(url, urlencode(form).encode(), headers, timeout_seconds, may_repeat=False)
-
-
-def _read(reply: http.Reply) -> _Answer:
-    with suppress(ValueError, msgspec.DecodeError, RecursionError):
-        return msgspec.json.decode(reply.body, type=_Answer, strict=False)
-    return _Answer()
 
 
 def _clean_account_sid(text: str) -> str:
