@@ -2,10 +2,11 @@
 
 import threading
 import time
-from collections import Counter, deque
-from collections.abc import Callable, Iterable
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from datetime import datetime
+from itertools import count
 
 from django.utils import timezone
 
@@ -71,7 +72,7 @@ class Senders:
             self.held += [delivery for delivery, _ in claimed]
             self._latest = {id(delivery) for delivery, _ in claimed}
             self._latest_finished.clear()
-            self._threads.add(claimed)
+            self._threads.add(_in_turns(claimed))
 
     def _send(self, claim: tuple[Delivery, SendRequest]) -> None:
         self._finish(attempt(*claim))
@@ -99,6 +100,12 @@ class Senders:
         # By identity, because a delivery whose lease was lost and claimed again is held twice.
         recorded = {id(report.delivery) for report in reports}
         self.held = [delivery for delivery in self.held if id(delivery) not in recorded]
+
+
+def _in_turns(claimed: Claimed) -> Claimed:
+    """Each channel's first, then each one's second, which may find the first one's connection free by then."""
+    turns = defaultdict[str, Iterator[int]](count)
+    return sorted(claimed, key=lambda claim: next(turns[claim[0].channel_id]))
 
 
 def attempt(delivery: Delivery, request: SendRequest) -> Report:

@@ -7,6 +7,7 @@ from typing import Any
 
 import psycopg
 from django.db import DEFAULT_DB_ALIAS, InterfaceError, InternalError, OperationalError, connection, connections
+from psycopg.types.datetime import TimestamptzLoader
 
 from capture.core.db.limits import apply_limits
 
@@ -52,6 +53,9 @@ def _executed(sql: str, parameters: Any) -> Iterator[Any]:
         elif database.vendor == "postgresql":
             # psycopg prepares nothing that goes through Django's own kind of cursor.
             cursor.cursor = psycopg.Cursor(session)
+        if database.vendor == "postgresql":
+            # psycopg's own is written in C, and Django's in Python. Both give UTC, which is the connection's zone.
+            cursor.cursor.adapters.register_loader("timestamptz", TimestamptzLoader)
         cursor.execute(sql, parameters)
         yield cursor
 
