@@ -18,6 +18,7 @@ BASELINE_BACKLOG = 3000
 # The django-q2 worker counts that are tried for each receiver. The best one is the baseline.
 BASELINE_WORKERS = {"instant": (2, 4, 8), "slow": (24, 32, 48, 64)}
 SOAK_MINUTES = 10
+ONE_HOST, A_HOST_EACH = "with 5,000 endpoints on one host", "with 5,000 endpoints on a host each"
 
 
 def drain(rig, capture, count=BACKLOG, endpoints=ENDPOINTS, stem="event", sessions=0, payload_bytes=None):
@@ -92,10 +93,11 @@ def _drain_to_a_host_each(rig, capture, scheme):
 def harder_cases(rig):
     with ExitStack() as stack:
         plain, paused, many, other = (stack.enter_context(rig.install()) for _ in range(4))
-        for capture, count in ((plain, ENDPOINTS), (paused, ENDPOINTS), (many, 5000), (other, ENDPOINTS)):
-            seed(capture, "endpoints", count, rig.http)
-        seed(many, "endpoints", HOSTS, rig.http.replace("127.0.0.1", "{host}"), "http")
-        seed(many, "endpoints", HOSTS, rig.https.replace("127.0.0.1", "{host}"), "https")
+        for capture in (plain, paused, other):
+            seed(capture, "endpoints", ENDPOINTS, rig.http)
+        seed(many, "many_endpoints", HOSTS, rig.http, "event")
+        seed(many, "many_endpoints", HOSTS, rig.http.replace("127.0.0.1", "{host}"), "http")
+        seed(many, "many_endpoints", HOSTS, rig.https.replace("127.0.0.1", "{host}"), "https")
         seed(other, "endpoints", ENDPOINTS, rig.https, "secure")
         seed(other, "endpoints", ENDPOINTS, rig.smtp_port, "mail")
         seed(other, "endpoints", ENDPOINTS, rig.http, "shaped", False, '{"said": "{{ payload.text }}"}')
@@ -104,9 +106,9 @@ def harder_cases(rig):
         cases = {
             "plain": lambda: drain(rig, plain),
             "with a million rows waiting for a paused endpoint": lambda: drain(rig, paused),
-            "with 5,000 endpoints on one host": lambda: drain(rig, many, endpoints=5000),
-            "with 5,000 endpoints on a host each": lambda: _drain_to_a_host_each(rig, many, "http"),
-            "with 5,000 endpoints on a host each, over HTTPS": lambda: _drain_to_a_host_each(rig, many, "https"),
+            ONE_HOST: lambda: drain(rig, many, endpoints=HOSTS),
+            A_HOST_EACH: lambda: _drain_to_a_host_each(rig, many, "http"),
+            f"{A_HOST_EACH}, over HTTPS": lambda: _drain_to_a_host_each(rig, many, "https"),
             "with 1,000 sessions": lambda: drain(rig, other, sessions=1000),
             "over HTTPS": lambda: drain(rig, other, stem="secure"),
             "with one template on every channel": lambda: drain(rig, other, stem="shaped"),
@@ -119,6 +121,8 @@ def harder_cases(rig):
         report(
             f"Drain {name}, against the plain case", f"{ratio:.2f}× ({median(rates):,.0f}/s in {max(memory):.0f} MB)"
         )
+    apart, together = ([r[name][0] for r in rounds] for name in (A_HOST_EACH, ONE_HOST))
+    report(f"Drain {A_HOST_EACH}, against one host", _ratio(apart, together))
 
 
 def large_payloads(rig):

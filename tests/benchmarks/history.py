@@ -202,11 +202,11 @@ def audit_entries(count, endpoints):
     _in_chunks(count, (29, 0), write)
 
 
-def copies_for_other_customers(channel, count):
-    """Of the first customer's channel, with its endpoint, its connection and its lane."""
+def copy_channel(channel, count, **of_endpoint):
+    """Until there are so many, each with its endpoint, connection and lane. `of_endpoint` is SQL in the copy's `n`."""
     endpoint_id, connection_id, channel_id = map(_id, ("ep", "con", "ch"))
     copies = [
-        (Endpoint, channel.endpoint_id, {"id": endpoint_id, "customer_id": "'customer-' || n"}),
+        (Endpoint, channel.endpoint_id, {"id": endpoint_id, **of_endpoint}),
         (Connection, channel.connection_id, {"id": connection_id}),
         (Channel, channel.pk, {"id": channel_id, "endpoint_id": endpoint_id, "connection_id": connection_id}),
         (Lane, channel.pk, {"channel_id": channel_id}),

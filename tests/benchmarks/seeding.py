@@ -22,7 +22,7 @@ from capture.portal.visits import COOKIE
 from deliveries.endpoints.configuration import save_endpoint
 from deliveries.endpoints.connections import save_connection
 from deliveries.endpoints.roles import set_role
-from deliveries.models import Attempt, Connection, Delivery, Endpoint, Status, Suppression
+from deliveries.models import Attempt, Channel, Connection, Delivery, Endpoint, Status, Suppression
 from deliveries.transports.outcomes import SuppressionCause
 from failures import tallies
 from failures.models import FailureEvent
@@ -42,7 +42,7 @@ def _live():
 
 @transaction.atomic
 def endpoints(count, url, stem="event", paused=False, template=""):
-    """`url` may instead be an SMTP server's port, and `{host}` in it gives each its own. The Nth takes `stem.N`."""
+    """`url` may instead be an SMTP server's port. The Nth takes `stem.N`."""
     live = _live()
     if isinstance(url, int):
         server = {"host": "127.0.0.1", "port": url, "security": "none", "from_address": "capture@example.com"}
@@ -51,10 +51,20 @@ def endpoints(count, url, stem="event", paused=False, template=""):
         if isinstance(url, int):
             channel = {"kind": "mail", "connection": via.pk, "members": ["someone@example.com"]}
         else:
-            channel = {"kind": "webhook", "url": url.format(host=loopback_host(n)), "template": template}
+            channel = {"kind": "webhook", "url": url, "template": template}
         fields = {"name": f"{stem} {n}", "event_types": [f"{stem}.{n}"], "paused": paused, "channels": [channel]}
         endpoint = save_endpoint(CAPTURE, Endpoint(environment=live), fields)
     return json.dumps({"environment_id": live.pk, "endpoint_id": endpoint.pk, "channel_id": endpoint.channels.get().pk})
+
+
+def many_endpoints(count, url, stem):
+    """Like `endpoints`, for webhooks. `{host}` in the URL gives each its own."""
+    first = Channel.objects.get(pk=json.loads(endpoints(1, url.format(host=loopback_host(0)), stem))["channel_id"])
+    made_up.copy_channel(first, count, name=f"'{stem} ' || n", event_types=f"jsonb_build_array('{stem}.' || n)")
+    connections = list(Connection.objects.filter(channels__endpoint__name__startswith=f"{stem} "))
+    for n, each in enumerate(connections):
+        each.secrets["url"] = url.format(host=loopback_host(n))
+    Connection.objects.bulk_update(connections, ["secrets"], batch_size=200)
 
 
 def customers(count, url):
@@ -64,7 +74,7 @@ def customers(count, url):
     fields = {"name": "Theirs", "customer_id": "customer-0", "channels": [{"kind": "webhook", "url": url}]}
     first = save_endpoint(CAPTURE, Endpoint(environment=live), fields)
     Endpoint.objects.filter(pk=first.pk).update(made_by_customer=True)
-    made_up.copies_for_other_customers(first.channels.get(), count)
+    made_up.copy_channel(first.channels.get(), count, customer_id="'customer-' || n")
 
 
 def backlog(count, endpoint_count, stem="event", sessions=0, payload_bytes=None):
