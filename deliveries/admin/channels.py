@@ -176,5 +176,5 @@ def _choices_for(field_name: str, request: HttpRequest) -> dict[str, Any]:
         "queryset": Connection.objects.visible_to(actor).select_related("environment__project").order_by("name"),
         "form_class": ConnectionField,
         "required": False,
-        "help_text": "The mail server or SMS account to send through. Only an operator can add one.",
+        "help_text": "The server or account to send through. Only an operator can add one.",
     }

@@ -10,7 +10,7 @@ LONGEST_RETRY_AFTER = 3600
 BREATHER_SECONDS = 1
 # After this long, a delivery's slow-downs use its schedule, so that it ends some time.
 FREE_SLOW_DOWNS = timedelta(days=1)
-# A daily quota outlasts the default schedules of mail and SMS, so these are added to them.
+# A daily quota outlasts a kind's default schedule, so these are added to them.
 QUOTA_DELAYS = (3600,) * 22
 
 
