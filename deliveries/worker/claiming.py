@@ -20,7 +20,8 @@ from deliveries.queue.claims import Due, Share
 from deliveries.queue.throttling.candidates import unruled_among
 from deliveries.queue.transitions import Report
 from deliveries.queue.waking import QUIET_SECONDS, poll_seconds
-from deliveries.worker import limits
+from deliveries.worker import limits, recording
+from deliveries.worker.faults import is_own_fault
 from deliveries.worker.loading import Claimed, Loader
 from deliveries.worker.recovery import LONG_AGO
 from deliveries.worker.senders import Senders
@@ -101,18 +102,43 @@ class Claimer:
         if not visited:
             return []
         try:
-            with batched():
-                claim = self._claim(visited, senders)
-                # After the commit, since the other drains are waiting for these lanes.
-                claimed = self._loader.load(claim.due) if claim.due else []
+            return self._visit(visited, senders)
         except Exception as error:
-            self._may_have_strays = True
-            with suppress(*OUTAGES):
-                self._put_back_strays(senders)
             if not is_lock_timeout(error) or self._skips_locked:
                 raise
             self._skip_locked_until, self.has_more = time.monotonic() + SKIP_LOCKED_SECONDS, True
             return []
+
+    def record_and_claim_next(self, report: Report, senders: Senders) -> Claimed | None:
+        """In one transaction, since a session's next send waits for both. None means: record it the usual way.
+
+        Only when no other channel waits for its turn or shares a limit, so the claim needs no further lock.
+        """
+        channel_id = report.delivery.channel_id
+        if not report.delivery.session_id or self._rotation or channel_id in self._rationed:
+            return None
+        self._revisit([channel_id])
+        try:
+            return self._visit([channel_id], senders, to_record=[report])
+        except Exception as error:
+            if is_lock_timeout(error) or is_own_fault(error):
+                return None
+            raise
+
+    def _visit(self, visited: Sequence[str], senders: Senders, to_record: Sequence[Report] = ()) -> Claimed:
+        try:
+            with batched():
+                with transaction.atomic():
+                    if to_record:
+                        recording.write(to_record)
+                    claim = self._claim(visited, senders)
+                # After the commit, since the other drains are waiting for these lanes.
+                claimed = self._loader.load(claim.due) if claim.due else []
+        except Exception:
+            self._may_have_strays = True
+            with suppress(*OUTAGES):
+                self._put_back_strays(senders)
+            raise
         for channel_id in visited:
             del self._rotation[channel_id]
         self._revisit(claim.unserved)
@@ -150,7 +176,6 @@ class Claimer:
             self._must_scan_at = self._may_heed_news_at = started + gather
         self._claimed_since_scan = 0
 
-    @transaction.atomic
     def _claim(self, channel_ids: Sequence[str], senders: Senders) -> _Claim:
         bounds, memory = limits.Limits(channel_ids, self.leases_since, skip_locked=self._skips_locked), senders.memory()
         self._rationed |= bounds.rationed

@@ -96,6 +96,8 @@ class Drain:
         self._woken.clear()
         started = time.monotonic()
         self._reports += self._senders.finished()
+        if taking_work and len(self._reports) == 1:
+            self._continue_session(*self._reports)
         self._behind_locks += self._record(self._reports)
         self._reports = []
         if started >= self._next_beat_at:
@@ -109,6 +111,13 @@ class Drain:
         if not (taking_work and self._claimer.has_more):
             self._woken.wait(min(poll_seconds(), self._claimer.seconds_until_scan if taking_work else math.inf))
             self._senders.gather()
+
+    def _continue_session(self, report: Report) -> None:
+        if (claimed := self._claimer.record_and_claim_next(report, self._senders)) is not None:
+            self._reports = []
+            self._senders.release([report])
+            self._senders.submit(claimed)
+            self._gate.visit(self._claimer.unruled)
 
     def _record(self, reports: list[Report]) -> list[Report]:
         """Returns those that have to wait for a lock."""

@@ -69,4 +69,9 @@ def _record_alone(report: Report) -> bool:
 @batched()
 @transaction.atomic
 def _commit(reports: Sequence[Report]) -> None:
+    write(reports)
+
+
+def write(reports: Sequence[Report]) -> None:
+    """Inside the caller's transaction."""
     learning.learn_from(transitions.finish(reports))

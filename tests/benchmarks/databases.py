@@ -3,11 +3,12 @@
 import time
 import timeit
 from contextlib import closing
+from functools import partial
 from statistics import median
 
 import psycopg
 
-from tests.benchmarks.draining import drain, drain_what_waits
+from tests.benchmarks.draining import drain
 from tests.benchmarks.rig import ENDPOINTS, report, seed, stop
 from tests.support.relay import Relay
 
@@ -32,7 +33,9 @@ def one_session(rig):
                 for _ in range(rig.rounds):
                     seed(capture, "backlog", count, 1, "event", 1)
                     capture.variables["DATABASE_URL"] = url
-                    rates.append(drain_what_waits(rig, capture, count)[0])
+                    # Without watching its memory, which would hold up the relay in this process.
+                    rates.append(rig.rate_of(count, partial(capture.start, "worker")))
+                    stop(capture, capture.started[-1])
                     capture.variables["DATABASE_URL"] = direct
                 report(f"One session, with the database {name}", f"{median(rates):.0f}/s")
 

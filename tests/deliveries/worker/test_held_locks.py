@@ -16,6 +16,7 @@ from deliveries.worker import recovery
 from deliveries.worker.claiming import Claimer
 from deliveries.worker.recording import record
 from deliveries.worker.senders import Senders, attempt
+from tests.deliveries.worker.test_following_a_session import first_attempt, statuses
 from tests.support.working import claim, work
 
 pytestmark = [
@@ -80,6 +81,14 @@ def test_only_its_own_outcome_waits_for_it(two, lock):
     assert [Delivery.objects.get(pk=each.pk).status for each in two] == ["in_flight", "succeeded"]
     assert ([report.delivery for report in waiting], record(waiting)) == (two[:1], [])
     assert Delivery.objects.get(pk=two[0].pk).status == "succeeded"
+
+
+@pytest.mark.parametrize("lock", ["lane", "delivery", "session"])
+def test_following_a_session_gives_way_to_it(api, receiver, lock):
+    claimer, senders, report = first_attempt(api, receiver().url)
+    with held(lambda: LOCKS[lock](report.delivery)):
+        assert claimer.record_and_claim_next(report, senders) is None
+    assert statuses() == ["in_flight", "deferred", "deferred"]
 
 
 def test_a_lease_that_a_lock_kept_from_being_renewed_is_left_to_its_holder(two, monkeypatch):
