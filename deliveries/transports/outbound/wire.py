@@ -72,4 +72,7 @@ class Connection(HTTPConnection):
             raise shortages.behind(error) or error from None
 
     def getresponse(self) -> Any:
-        return http.client.HTTPConnection.getresponse(self)
+        response = http.client.HTTPConnection.getresponse(self)
+        # A kept connection would hold on to the reply, and through that its pool, which could then never be freed.
+        self._HTTPConnection__response = None
+        return response

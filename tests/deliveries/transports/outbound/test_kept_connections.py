@@ -1,3 +1,4 @@
+import gc
 import resource
 import socket
 import struct
@@ -8,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
-from deliveries.transports.outbound import http, idle
+from deliveries.transports.outbound import http, idle, pools
 from deliveries.transports.outcomes import Cause
 from tests.deliveries.transports.outbound.conftest import fault_of
 from tests.support import sms_provider
@@ -138,6 +139,15 @@ def test_an_idle_connection_is_closed_with_no_further_send(
     wait_until(lambda: not open_to(port))
     assert line.send("Hi")["status"] == "succeeded"
     assert len(server.mails if kind == "mail" else server.received) == 2
+
+
+@pytest.mark.parametrize("secure", [False, True])
+def test_a_host_that_is_forgotten_leaves_nothing_behind(receiver, certificate, secure):
+    hook = receiver(tls=certificate() if secure else None)
+    post(hook)
+    pools.pool_for.cache_clear()
+    gc.collect()
+    assert open_to(hook.server_port) == []
 
 
 def test_a_connection_in_use_is_never_closed(receiver, certificate, monkeypatch):
