@@ -2,14 +2,14 @@
 
 import threading
 import time
-from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter, deque
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from datetime import datetime
-from itertools import count
 
 from django.utils import timezone
 
+from capture.core.fairness import in_turns
 from deliveries.models import Delivery, Screening
 from deliveries.queue.transitions import Refusal, Report
 from deliveries.queue.transitions.removal import DISABLED, MEMBER_LEFT, NO_CONNECTION, removal_of
@@ -72,7 +72,8 @@ class Senders:
             self.held += [delivery for delivery, _ in claimed]
             self._latest = {id(delivery) for delivery, _ in claimed}
             self._latest_finished.clear()
-            self._threads.add(_in_turns(claimed))
+            # A channel's second send may find its first one's connection free by then.
+            self._threads.add(in_turns(claimed, lambda claim: claim[0].channel_id))
 
     def _send(self, claim: tuple[Delivery, SendRequest]) -> None:
         self._finish(attempt(*claim))
@@ -100,12 +101,6 @@ class Senders:
         # By identity, because a delivery whose lease was lost and claimed again is held twice.
         recorded = {id(report.delivery) for report in reports}
         self.held = [delivery for delivery in self.held if id(delivery) not in recorded]
-
-
-def _in_turns(claimed: Claimed) -> Claimed:
-    """Each channel's first, then each one's second, which may find the first one's connection free by then."""
-    turns = defaultdict[str, Iterator[int]](count)
-    return sorted(claimed, key=lambda claim: next(turns[claim[0].channel_id]))
 
 
 def attempt(delivery: Delivery, request: SendRequest) -> Report:

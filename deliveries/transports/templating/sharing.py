@@ -5,6 +5,7 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
+from capture.core.fairness import in_turns
 from deliveries.transports.templating.process import BusyError, Call, OverLimitError, Process, ProcessLostError
 
 # In processor time. A slow call is the last of its round trip, and one that goes on for the longer time is ended.
@@ -62,14 +63,14 @@ class SharedProcess:
             self._answer(group)
         finally:
             with self._lock:
-                now, behind, self._line = time.monotonic(), self._line[1:], []
+                now, behind = time.monotonic(), self._line[1:]
                 for waiter in behind:
                     if waiter.answer is not TURNED_AWAY or now < self._excluded_until.get(waiter.owner, 0):
                         waiter.is_done = True
-                    else:
-                        self._line.append(waiter)
-                    if waiter.is_done or len(self._line) == 1:
                         waiter.bell.release()
+                self._line = in_turns((each for each in behind if not each.is_done), lambda each: each.owner)
+                if self._line:
+                    self._line[0].bell.release()
 
     def _answer(self, group: Sequence[_Waiter]) -> None:
         # It is kept only after a whole round trip, or a later one could read this one's answers.

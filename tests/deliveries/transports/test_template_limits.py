@@ -185,6 +185,27 @@ def test_only_the_channel_that_ends_the_shared_process_is_kept_from_it(monkeypat
     shared._process.close()
 
 
+def test_a_channel_with_many_quick_calls_leaves_the_others_their_turn(monkeypatch):
+    monkeypatch.setattr(sharing, "SLOW_SECONDS", 1)
+    monkeypatch.setattr(sharing, "MOST_CALLS", 4)
+    shared = sharing.SharedProcess()
+
+    def answered_at(owner):
+        return shared.ask(owner, (time.monotonic_ns, (), 2, pool.MEMORY), time.monotonic() + 60)
+
+    answered_at("ch_first")
+    process, calls = psutil.Process(shared._process._process.pid), []
+    process.suspend()
+    with ThreadPoolExecutor(21) as senders:
+        for owner in ["ch_busy"] * 20 + ["ch_other"]:
+            calls.append(senders.submit(answered_at, owner))
+            wait_until(lambda: len(shared._line) == len(calls))
+        process.resume()
+    *busy, other = (call.result() for call in calls)
+    assert sum(at < other for at in busy) <= 5
+    shared._process.close()
+
+
 def test_a_process_that_is_killed_while_idle_is_replaced():
     rendered("")
     for process in (idle := rendering_processes()):
