@@ -4,6 +4,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
+from itertools import islice
 from typing import Any
 
 import msgspec
@@ -22,6 +23,7 @@ from failures.tally_sources import SOURCES, Change
 
 BATCH = 10_000
 ENDPOINTS_SUMMED = 100
+STORED_AT_ONCE = 500
 SETTLING = timedelta(seconds=30)
 KEPT = {Tally.Grain.HOUR: timedelta(days=2), Tally.Grain.DAY: timedelta(days=32)}
 
@@ -103,6 +105,13 @@ def _coarsened(hours: Tallies, grain: Tally.Grain, since: datetime) -> Tallies:
 
 
 def _store(grain: Tally.Grain, tallies: Tallies, *, only_existing: bool = False) -> None:
+    """A few at a time, since PostgreSQL ends a transaction that waits too long for its next statement."""
+    left = iter(tallies.items())
+    while some := dict(islice(left, STORED_AT_ONCE)):
+        _store_at_once(grain, some, only_existing=only_existing)
+
+
+def _store_at_once(grain: Tally.Grain, tallies: Tallies, *, only_existing: bool) -> None:
     starts, endpoint_ids = {key[0] for key in tallies}, {key[1] for key in tallies}
     stored = dict(_decoded(_rows(Tally.objects.filter(grain=grain, start__in=starts, endpoint__in=endpoint_ids))))
     changed = []

@@ -4,6 +4,8 @@ from collections import Counter
 from datetime import timedelta
 
 import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -93,6 +95,18 @@ def test_figures_are_the_same_before_while_and_after_they_are_tallied(clock, out
     for _ in range(3):
         assert figures(browser) == figures(browser, range="30d") == (8, 6, 2, 0.75)
         count_on_schedule(clock)
+
+
+def test_many_endpoints_are_stored_a_few_at_a_time(api, receiver, browser, monkeypatch):
+    monkeypatch.setattr(tallies, "STORED_AT_ONCE", 2)
+    for _ in range(5):
+        api.endpoint(receiver().url)
+    for wanted in (5, 10):
+        api.publish()
+        with CaptureQueriesContext(connection) as queries:
+            tallies.count_everything()
+        assert max(query["sql"].count("'ep_") for query in queries if query["sql"].startswith("INSERT")) == 2
+        assert [figures(browser, range=name)[0] for name in ("24h", "7d", "30d")] == [wanted] * 3
 
 
 def test_each_range_holds_its_own_history_and_old_tallies_go(clock, outage, billing, logged_in):
