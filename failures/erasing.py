@@ -94,6 +94,9 @@ def _remove_the_rest(erasure: Erasure, person: Person) -> Next:
     recipients.remove_periods(person.digest, person.environments)
     recipients.reduce_to_digests(person.suppressions())
     person.portal_links().delete()
+    # They become like the jobs of a deleted user. A fingerprint is a plain hash that the customer's id went into.
+    started = Job.objects.filter(person.is_customer, customer_environment__in=person.environments)
+    started.update(customer_id="", customer_environment=None, fingerprint="")
     return Next.STAGE
 
 

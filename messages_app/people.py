@@ -41,7 +41,7 @@ class Person:
         return keyed_digest(self.address) if self.address else _NO_DIGEST
 
     @property
-    def _is_customer(self) -> Q:
+    def is_customer(self) -> Q:
         """An application may use an address as its customer id."""
         name = self.customer_id or self.address
         return of_customer(name) if "@" in name else one_of("customer_id", [name])
@@ -66,10 +66,10 @@ class Person:
         """Those that have the person as their customer, and still hold something to erase."""
         names_someone = Exists(Addressee.objects.filter(message=OuterRef("pk")))
         has_more = Q(person_erased=False) | Q(erased_at=None) | names_someone
-        return Message.objects.filter(self._is_customer, has_more, environment__in=self.environments)
+        return Message.objects.filter(self.is_customer, has_more, environment__in=self.environments)
 
     def portal_links(self) -> QuerySet[PortalLink]:
-        return PortalLink.objects.filter(self._is_customer, environment__in=self.environments)
+        return PortalLink.objects.filter(self.is_customer, environment__in=self.environments)
 
     def count_messages(self) -> int:
         return self.messages().values("pk").union(self.addressees().order_by().values("message")).count()

@@ -163,6 +163,23 @@ def test_a_job_is_seen_by_its_customer_and_staffs_job_is_not(api, acme, logged_i
     CustomerApi(api, "acme", read_only=True).post("/api/failed/resubmit", {"event_type": "none"}, expect=403)
 
 
+@pytest.mark.parametrize("who", [{"customer_id": "eve@example.com"}, {"recipient": "Eve@example.com"}])
+def test_an_erased_customers_job_forgets_them_and_sends_no_more(api, acme, logged_in, who):
+    eve = CustomerApi(api, "eve@example.com")
+    endpoint = eve.endpoint(URL)
+    acme.endpoint(URL)
+    for customer_id in ("acme", "eve@example.com"):
+        api.publish(customer_id=customer_id)
+    fail_all_that_is_due()
+    hers, theirs = (each.post("/api/failed/resubmit", {"range": "all"})["id"] for each in (eve, acme))
+    assert api.post("/api/erasures", who)["status"] == "done"
+    assert Job.objects.values_list("customer_id", "fingerprint").get(pk=hers) == ("", "")
+    assert "Started by a deleted user" in logged_in(api.user).get(f"/jobs/{hers}").text
+    assert api.get(f"/api/jobs/{hers}")["status"] == "done"
+    assert api.ids("/api/deliveries", endpoint=endpoint["id"], status="pending") == []
+    assert acme.get(f"/api/jobs/{theirs}")["status"] == "running"
+
+
 def test_a_repeat_gets_only_the_same_customers_first_answer(api, acme):
     def create(customer, expect=201):
         body = {"name": "Ours", "channels": [{"kind": "webhook", "url": URL}]}
