@@ -189,4 +189,19 @@ class Migration(migrations.Migration):
             name="doubted_until",
             field=models.DateTimeField(null=True),
         ),
+        migrations.AlterField(
+            model_name="delivery",
+            name="source_kind",
+            field=models.CharField(
+                choices=[
+                    ("alerting", "Alerting"),
+                    ("flow_builder", "FlowBuilder"),
+                    ("reporter", "Reporter"),
+                    ("platform_app", "PlatformApp"),
+                    ("api", "API"),
+                ],
+                default="api",
+                max_length=20,
+            ),
+        ),
     ]

@@ -8,4 +8,4 @@ class SourceKind(models.TextChoices):
     FLOW_BUILDER = "flow_builder", "FlowBuilder"
     REPORTER = "reporter", "Reporter"
     PLATFORM_APP = "platform_app", "PlatformApp"
-    API = "api", "Api"
+    API = "api", "API"

@@ -54,4 +54,35 @@ class Migration(migrations.Migration):
                 name="source_once_per_key",
             ),
         ),
+        migrations.AlterField(
+            model_name="message",
+            name="source_kind",
+            field=models.CharField(
+                choices=[
+                    ("alerting", "Alerting"),
+                    ("flow_builder", "FlowBuilder"),
+                    ("reporter", "Reporter"),
+                    ("platform_app", "PlatformApp"),
+                    ("api", "API"),
+                ],
+                default="api",
+                max_length=20,
+            ),
+        ),
+        migrations.AlterField(
+            model_name="source",
+            name="kind",
+            field=models.CharField(
+                blank=True,
+                choices=[
+                    ("alerting", "Alerting"),
+                    ("flow_builder", "FlowBuilder"),
+                    ("reporter", "Reporter"),
+                    ("platform_app", "PlatformApp"),
+                    ("api", "API"),
+                ],
+                help_text="Its messages' source kind. When left empty: alerting for Alertmanager and Grafana, or else api.",
+                max_length=20,
+            ),
+        ),
     ]
