@@ -115,7 +115,7 @@ def test_a_sensitive_payload_is_not_shown_logged_or_stored_in_the_clear(api, rec
     work()
     texts = list(everything_stored())
     Period.objects.update(ends_at=timezone.now())
-    summaries.watch()
+    summaries.sum_up_more()
     work()
     assert b"mark-code" in echo.received[0].body
     assert SealedPayload.objects.count() == len(calm.received) + 1 == 2

@@ -56,7 +56,7 @@ def test_a_summary_leads_to_what_was_held_back(browse, operator, api, receiver, 
     api.publish_many([{"title": "Pump stopped"}] * 4)
     work()
     Period.objects.update(ends_at=timezone.now())
-    summaries.watch()
+    summaries.sum_up_more()
     work()
     page = browse(operator)
     page.goto(hook.received[-1].json["link"])

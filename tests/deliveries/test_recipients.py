@@ -225,7 +225,7 @@ def test_a_throttle_counts_and_sums_up_for_each_recipient(api, wire, later):
     work()
     assert sorted(reached(mail)) == [ADA, BO]
     later(minutes=2)
-    summaries.watch()
+    summaries.sum_up_more()
     work()
     assert reached(mail)[2:] == [ADA]
     assert "2 messages" in mail.last_read()
@@ -236,7 +236,7 @@ def test_a_summary_to_someone_who_was_named_has_no_link_to_a_page(api, wire, lat
     api.publish({"title": "Shipped"}, to=[ADA])
     work()
     later(minutes=2)
-    summaries.watch()
+    summaries.sum_up_more()
     work()
     assert [mail.body().strip() for mail in line.server.mails] == ["1 x Shipped"]
 

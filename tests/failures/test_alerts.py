@@ -107,7 +107,7 @@ def test_a_recovery_resolves_the_incident_in_pagerduty(api, receiver, broken, mi
     channel = {"kind": "pagerduty", "url": hook.url, "throttle": throttle, **providers.SETTINGS["pagerduty"]}
     api.endpoint(channel, name="Pager", event_types=["capture.*"])
     minutes_pass(8)
-    summaries.watch()
+    summaries.sum_up_more()
     broken.answer = 204
     minutes_pass(2)
     sent = [(event["event_action"], event["dedup_key"]) for event in hook.payloads]

@@ -22,6 +22,7 @@ from tests.deliveries.conftest import NUMBER
 from tests.deliveries.transports.test_template_limits import ENDLESS_FILTER
 from tests.support import providers, sms_provider
 from tests.support.api import Api, error_of
+from tests.support.follow_ups import run_queued_tasks
 from tests.support.senders import Sender, alert
 from tests.support.working import at_once, claim, recover, send, work
 
@@ -170,6 +171,7 @@ def test_a_summary_goes_ahead_of_a_storm_that_is_still_waiting(api, wire, wait):
     api.publish_many(pumps(50))
     wait(PERIOD)
     summaries.watch()
+    run_queued_tasks()  # What the watch had no time for.
     send(claim())
     assert [summary["count"] for summary in summaries_at(hook)] == [1]
 
@@ -500,7 +502,7 @@ def test_a_crash_at_any_statement_changes_no_count(api, wire, wait):
     assert recover() == 2
     work()
     wait(PERIOD)
-    assert until_it_gets_through(summaries.watch) > 10
+    assert until_it_gets_through(summaries.sum_up_more) > 10
     work()
     assert (len(titles(hook)), [summary["count"] for summary in summaries_at(hook)]) == (2, [5])
 
