@@ -105,7 +105,7 @@ def test_many_endpoints_are_stored_a_few_at_a_time(api, receiver, browser, monke
         api.publish()
         with CaptureQueriesContext(connection) as queries:
             tallies.count_everything()
-        assert max(query["sql"].count("'ep_") for query in queries if query["sql"].startswith("INSERT")) == 2
+        assert max(query["sql"].count("ep_") for query in queries if query["sql"].startswith("INSERT")) == 2
         assert [figures(browser, range=name)[0] for name in ("24h", "7d", "30d")] == [wanted] * 3
 
 
