@@ -8,11 +8,11 @@ from statistics import median
 
 import psycopg
 
-from tests.benchmarks.draining import drain
 from tests.benchmarks.rig import ENDPOINTS, report, seed, stop
+from tests.support.receivers import wait_until
 from tests.support.relay import Relay
 
-BACKUP_SECONDS = 300
+BACKUP_SECONDS, BACKUP_BACKLOG = 300, 1_400_000
 FAR_SECONDS = 0.005
 
 
@@ -41,21 +41,26 @@ def one_session(rig):
 
 
 def beside_a_backup(rig):
+    def rate():
+        first, began = rig.arrivals()
+        time.sleep(20)
+        last, ended = rig.arrivals()
+        assert last - before < BACKUP_BACKLOG
+        return (last - first) / (ended - began)
+
     with rig.install() as capture:
         seed(capture, "endpoints", ENDPOINTS, rig.http)
-        plain = median(drain(rig, capture)[0] for _ in range(rig.rounds))
-        seed(capture, "history", int(plain * (BACKUP_SECONDS + 40)), 0, "event", 0, 1, True)
+        seed(capture, "history", BACKUP_BACKLOG, 0, "event", 0, 1, True)
+        (before, _), worker = rig.arrivals(), capture.start("worker")
+        wait_until(lambda: rig.arrivals()[0] > before + 10_000)
+        plain = rate()
         with psycopg.connect(capture.variables["DATABASE_URL"]) as backup:
             backup.isolation_level = psycopg.IsolationLevel.REPEATABLE_READ
             backup.execute("SELECT 1")
-            (before, _), worker = rig.arrivals(), capture.start("worker")
             time.sleep(BACKUP_SECONDS)
-            first, began = rig.arrivals()
-            time.sleep(20)
-            last, ended = rig.arrivals()
+            beside = rate()
             stop(capture, worker)
-    rate = (last - first) / (ended - began)
     report(
-        f"A backlog, after {BACKUP_SECONDS} s and {first - before:,} deliveries beside one open transaction",
-        f"{rate / plain:.2f}× ({rate:,.0f}/s)",
+        f"A backlog after {BACKUP_SECONDS} s beside one open transaction, against the same backlog before it",
+        f"{beside / plain:.2f}× ({beside:,.0f}/s)",
     )

@@ -2,12 +2,15 @@
 
 import threading
 from collections import Counter
+from datetime import timedelta
 
 import pytest
+from django.utils import timezone
 
-from deliveries.models import Endpoint, Lane
+from deliveries.models import Delivery, Endpoint, Lane
 from deliveries.worker.claiming import Claimer
 from deliveries.worker.recording import record
+from deliveries.worker.recovery import Recovery
 from deliveries.worker.senders import Senders, attempt
 from failures.models import FailureEvent
 from tests.deliveries.conftest import NUMBER
@@ -277,3 +280,16 @@ def test_a_send_that_fails_while_its_connection_is_deleted_does_not_wait_for_a_r
     delivery = api.delivery(message)
     assert (delivery["status"], delivery["attempts"][0]["status_code"]) == ("failed", 429)
     assert "connection was deleted" in delivery["reason"]
+
+
+@pytest.mark.parametrize("seconds_left", [19, 10, -5])
+def test_a_lease_counts_against_the_limit_however_soon_it_ends(api, receiver, seconds_left):
+    api.endpoint(receiver().url, max_in_flight=1)
+    api.publish(1)
+    api.publish(2)
+    [(sending, _)] = claim()
+    Delivery.objects.filter(pk=sending.pk).update(leased_until=timezone.now() + timedelta(seconds=seconds_left))
+    claimer = Claimer()
+    (recovery := Recovery(claimer.number)).take_up_abandoned()
+    claimer.leases_since = recovery.leases_since
+    assert claimer.claim(Senders(4, lambda: None)) == []
