@@ -1,4 +1,4 @@
-"""`make bench` prints the table in docs/performance.md. `make bench ARGS="drain publish"` runs only those parts."""
+"""`make bench` prints the figures of docs/performance.md. `make bench ARGS="peer publish"` runs only those."""
 
 import argparse
 
