@@ -84,12 +84,14 @@ class Rig(ExitStack):
         start()
 
         def passes(share):
-            def check():
+            # At a steady pace, since `wait_until` slows down and would miss a peak of memory.
+            gives_up_at = time.monotonic() + 900
+            while time.monotonic() < gives_up_at:
                 watch()
-                count, at = self.arrivals()
-                return count - before >= backlog * share and (count, at)
-
-            return wait_until(check, 900)
+                if (seen := self.arrivals())[0] - before >= backlog * share:
+                    return seen
+                time.sleep(0.05)
+            raise TimeoutError(f"only {seen[0] - before} of {backlog} arrived")
 
         (first, began), (last, ended) = passes(0.1), passes(0.9)
         passes(1)
