@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from django.db.models import Count, Exists, OuterRef, Sum
+from django.db.models import Count, Sum
 from django.http import HttpResponse
 from django.utils import timezone
 from drf_spectacular.types import OpenApiTypes
@@ -18,7 +18,7 @@ from rest_framework.request import Request
 from capture.console.health import SiteHealth
 from capture.core.api.views import IsOperator, KeyedView
 from capture.core.models import Scope
-from deliveries.models import Channel, Endpoint, FailureKind, Lane
+from deliveries.models import AttemptCount, Endpoint, FailureKind
 from failures import durations
 from failures.tally_sources import ATTEMPT, DELIVERY
 
@@ -53,10 +53,8 @@ def _by_maker() -> list[Metric]:
         health = SiteHealth(endpoints)
         due_at = health.oldest_due_at()
         due.add_sample(due.name, maker, (timezone.now() - due_at).total_seconds() if due_at else 0)
-        # Customers' endpoints can be many, so theirs are found as those that are not staff's.
-        of_staff = Exists(Channel.objects.filter(pk=OuterRef("pk"), endpoint__made_by_customer=False))
-        totals = {result: Sum(f"{result}_attempts", default=0) for result in ("succeeded", "failed")}
-        for result, total in Lane.objects.filter(~of_staff if by_customer else of_staff).aggregate(**totals).items():
+        totals = {result: Sum(result, default=0) for result in ("succeeded", "failed")}
+        for result, total in AttemptCount.objects.filter(made_by_customer=by_customer).aggregate(**totals).items():
             attempts.add_sample(f"{attempts.name}_total", {"result": result, **maker}, total)
         unresolved = dict(health.backlog().values_list("status").annotate(count=Count("*")))
         for status in FailureKind.values:

@@ -6,7 +6,7 @@ from typing import Any
 import django.db.models.deletion
 from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import migrations, models
-from django.db.models import Max, Q
+from django.db.models import Max, Q, Sum
 from django.utils import timezone
 
 import deliveries.models.endpoints
@@ -40,6 +40,12 @@ def keep_previous_secrets(apps: Any, schema_editor: Any) -> None:
         if endpoint.previous_secret:
             endpoint.replaced_secrets = [[endpoint.previous_secret, (endpoint.secret_rotated_at + OVERLAP).isoformat()]]
             endpoint.save(update_fields=["replaced_secrets"])
+
+
+def sum_attempts(apps: Any, schema_editor: Any) -> None:
+    sums = {result: Sum(f"{result}_attempts", default=0) for result in ("succeeded", "failed")}
+    if any((totals := apps.get_model("deliveries", "Lane").objects.aggregate(**sums)).values()):
+        apps.get_model("deliveries", "AttemptCount").objects.create(made_by_customer=False, part=0, **totals)
 
 
 def split_lanes(apps: Any, schema_editor: Any) -> None:
@@ -82,8 +88,6 @@ def _lanes_for(apps: Any, old: Any, latest: list[Any]) -> Iterator[dict[str, Any
     for pk, deleted_at, connection_deleted_at in channels:
         fields = {"channel_id": pk, "last_success_at": successes.get(pk), "last_failure_at": failures.get(pk)}
         fields |= {"window": old.window, "slowed_until": old.slowed_until}
-        if pk == first:
-            fields |= {"succeeded_attempts": old.succeeded_attempts, "failed_attempts": old.failed_attempts}
         if connection_deleted_at and not deleted_at:
             fields |= {"failing_since": old.failing_since or connection_deleted_at, "cause": NO_CONNECTION}
         elif pk in failing:
@@ -196,10 +200,23 @@ class Migration(migrations.Migration):
                 ("failing_since", models.DateTimeField(null=True)),
                 ("cause", models.TextField(blank=True)),
                 ("reset_at", models.DateTimeField(null=True)),
-                ("succeeded_attempts", models.BigIntegerField(default=0)),
-                ("failed_attempts", models.BigIntegerField(default=0)),
+                ("cautious_answers", models.IntegerField(default=0)),
             ],
         ),
+        migrations.CreateModel(
+            name="AttemptCount",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("made_by_customer", models.BooleanField()),
+                ("part", models.SmallIntegerField()),
+                ("succeeded", models.BigIntegerField()),
+                ("failed", models.BigIntegerField()),
+            ],
+            options={
+                "constraints": [models.UniqueConstraint(fields=("made_by_customer", "part"), name="one_count_per_part")]
+            },
+        ),
+        migrations.RunPython(sum_attempts),
         migrations.RunPython(gather_settings),
         migrations.RunPython(keep_previous_secrets),
         migrations.RunPython(split_lanes),

@@ -19,7 +19,7 @@ from deliveries.models.states import (
 from deliveries.models.suppressions import Suppression
 from deliveries.models.throttles import Mention, OpenSummary, Period, Ruling
 from deliveries.models.tokens import KeptToken
-from deliveries.models.workers import Heartbeat
+from deliveries.models.workers import AttemptCount, Heartbeat
 from deliveries.transports.source_kinds import SourceKind
 
 __all__ = [
@@ -32,6 +32,7 @@ __all__ = [
     "Allowance",
     "Attachment",
     "Attempt",
+    "AttemptCount",
     "Audience",
     "CalledOff",
     "Channel",

@@ -23,6 +23,9 @@ class Lane(models.Model):
     # How many sends at once the channel is allowed now. It grows with each answer.
     window = models.IntegerField(default=FIRST_WINDOW)
     slowed_until = models.DateTimeField(null=True)
+    # Soon after a slow-down, the answers since the window last grew.
+    cautious_answers = models.IntegerField(default=0)
+    # To within a second.
     last_success_at = models.DateTimeField(null=True)
     last_failure_at = models.DateTimeField(null=True)
     failing_since = models.DateTimeField(null=True)
@@ -32,8 +35,6 @@ class Lane(models.Model):
     doubted_until = models.DateTimeField(null=True)
     # Attempts that began before this went to another place, and say nothing of the present one.
     reset_at = models.DateTimeField(null=True)
-    succeeded_attempts = models.BigIntegerField(default=0)
-    failed_attempts = models.BigIntegerField(default=0)
     # For an endpoint that a customer made: how long it has been tried without success, and why to disable it.
     seconds_in_vain = models.FloatField(db_default=0, default=0)
     hopeless = models.CharField(max_length=10, choices=Hopeless, blank=True, db_default="", default="")

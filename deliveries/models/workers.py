@@ -32,3 +32,18 @@ class Heartbeat(models.Model):
         Heartbeat.objects.bulk_create(
             [row], update_conflicts=True, unique_fields=["cluster", "slot"], update_fields=["started_at", "beat_at"]
         )
+
+
+class AttemptCount(models.Model):
+    """A part of the count of all attempts ever made, which retention does not lower."""
+
+    made_by_customer = models.BooleanField()
+    part = models.SmallIntegerField()
+    succeeded = models.BigIntegerField()
+    failed = models.BigIntegerField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["made_by_customer", "part"], name="one_count_per_part")]
+
+    def __str__(self) -> str:
+        return f"part {self.part} of the count of attempts"

@@ -1,6 +1,7 @@
 """Locking and saving lanes and allowances, which hold how fast all workers may send."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import datetime
 from typing import Any
 
@@ -59,7 +60,11 @@ def lock_allowances(ids: set[str], *, skip_locked: bool = False) -> dict[str, Al
     return {each.pk: each for each in bulk.objects_among(_FREE_ALLOWANCES if skip_locked else _ALLOWANCES, ids)}
 
 
-def save_all(rows: Sequence[Lane] | Sequence[Allowance]) -> None:
-    if rows:
-        names = [field.attname for field in rows[0]._meta.concrete_fields]
-        bulk.update(type(rows[0]), [{name: getattr(row, name) for name in names} for row in rows])
+@contextmanager
+def saving_changes(rows: Collection[Lane] | Collection[Allowance]) -> Iterator[None]:
+    """Afterwards, writes those that the block has changed."""
+    before = [vars(row).copy() for row in rows]
+    yield
+    if changed := [row for row, was in zip(rows, before, strict=True) if vars(row) != was]:
+        names = [field.attname for field in changed[0]._meta.concrete_fields]
+        bulk.update(type(changed[0]), [{name: getattr(row, name) for name in names} for row in changed])

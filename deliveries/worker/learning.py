@@ -14,7 +14,8 @@ from deliveries.queue.schedule import JITTER, LONGEST_RETRY_AFTER, wait_as_told
 from deliveries.queue.transitions import Report
 from deliveries.queue.transitions.removal import DISABLED
 from deliveries.transports.outcomes import Blame, Cause, Outcome, Verdict
-from deliveries.worker.lanes import lock_allowances, lock_lanes, save_all
+from deliveries.worker import counting
+from deliveries.worker.lanes import lock_allowances, lock_lanes, saving_changes
 
 logger = logging.getLogger(__name__)
 
@@ -25,6 +26,8 @@ CAUTION, CAUTIOUS_ANSWERS = timedelta(minutes=1), 16
 SHORTEST_LOGIN_GAP, LONGEST_LOGIN_GAP = timedelta(seconds=2), timedelta(minutes=5)
 # How long a provider has to report that an accepted message did not arrive. Some never report those that do.
 TIME_TO_REPORT = timedelta(minutes=10)
+# A lane is seldom written while all is well. During a backup, each read of it steps over all its old versions.
+SUCCESS_NOTED_EVERY = timedelta(seconds=1)
 _SECONDS_PER_DAY = 86_400
 _OVERLOADED = (HTTPStatus.BAD_GATEWAY, HTTPStatus.GATEWAY_TIMEOUT)
 
@@ -37,28 +40,29 @@ def learn_from(reports: Sequence[Report]) -> None:
     lanes = lock_lanes(channel.pk for channel in channels)
     shared = lock_allowances({each.connection_id for each in channels if each.transport.connection.is_shared})
     now = timezone.now()
-    for report in reports:
-        delivery, outcome = report.delivery, report.outcome
-        lane, allowance = lanes[delivery.channel_id], shared.get(delivery.channel.connection_id)
-        lane.succeeded_attempts += outcome.verdict == Verdict.DELIVERED
-        lane.failed_attempts += outcome.verdict != Verdict.DELIVERED
-        if lane.reset_at and report.started_at < lane.reset_at:
-            continue
-        if outcome.verdict == Verdict.DELIVERED and not _trusts_acceptance(lane, now):
-            continue
-        if delivery.endpoint.made_by_customer:
-            _note_prospects(lane, report, now)
-        _note_health(lane, outcome, delivery.standing_refusal or outcome.reason, now)
-        if delivery.standing_refusal:
-            continue
-        lane.window = _next_window(lane, allowance, report, now)
-        if allowance:
-            _note_refusal(allowance, outcome, now)
-        if outcome.asks_to_wait:
-            slowed, until = allowance or lane, now + wait_as_told(outcome.retry_after)
-            slowed.slowed_until = max(slowed.slowed_until or until, until)
-    save_all(list(lanes.values()))
-    save_all(list(shared.values()))
+    with saving_changes(lanes.values()), saving_changes(shared.values()):
+        for report in reports:
+            _learn(report, lanes[report.delivery.channel_id], shared.get(report.delivery.channel.connection_id), now)
+    counting.count(reports)
+
+
+def _learn(report: Report, lane: Lane, allowance: Allowance | None, now: datetime) -> None:
+    delivery, outcome = report.delivery, report.outcome
+    if lane.reset_at and report.started_at < lane.reset_at:
+        return
+    if outcome.verdict == Verdict.DELIVERED and not _trusts_acceptance(lane, now):
+        return
+    if delivery.endpoint.made_by_customer:
+        _note_prospects(lane, report, now)
+    _note_health(lane, outcome, delivery.standing_refusal or outcome.reason, now)
+    if delivery.standing_refusal:
+        return
+    lane.window = _next_window(lane, allowance, report, now)
+    if allowance:
+        _note_refusal(allowance, outcome, now)
+    if outcome.asks_to_wait:
+        slowed, until = allowance or lane, now + wait_as_told(outcome.retry_after)
+        slowed.slowed_until = max(slowed.slowed_until or until, until)
 
 
 def _trusts_acceptance(lane: Lane, now: datetime) -> bool:
@@ -78,11 +82,12 @@ def _next_window(lane: Lane, allowance: Allowance | None, report: Report, now: d
         return max(window // 2, 1)
     if outcome.cause == Cause.TIMEOUT:
         return min(window, max(window // 2, Lane.FIRST_WINDOW))
-    slowed_until = (allowance or lane).slowed_until
-    is_cautious = slowed_until and now - slowed_until < CAUTION
-    answers = lane.succeeded_attempts + lane.failed_attempts
-    if outcome.cause == Cause.TRANSFORMATION or (is_cautious and answers % CAUTIOUS_ANSWERS):
+    if outcome.cause == Cause.TRANSFORMATION:
         return window
+    if (slowed_until := (allowance or lane).slowed_until) and now - slowed_until < CAUTION:
+        lane.cautious_answers = (lane.cautious_answers + 1) % CAUTIOUS_ANSWERS
+        if lane.cautious_answers:
+            return window
     return min(window + 1, report.delivery.endpoint.max_in_flight)
 
 
@@ -107,7 +112,8 @@ def _note_prospects(lane: Lane, report: Report, now: datetime) -> None:
 
 def _note_health(lane: Lane, outcome: Outcome, cause: str, now: datetime) -> None:
     if outcome.verdict == Verdict.DELIVERED:
-        lane.last_success_at, lane.failing_since, lane.cause = now, None, ""
+        if lane.failing_since or not lane.last_success_at or now - lane.last_success_at >= SUCCESS_NOTED_EVERY:
+            lane.last_success_at, lane.failing_since, lane.cause = now, None, ""
         return
     lane.last_failure_at = now
     others_arrived = lane.last_success_at is not None and now - lane.last_success_at < ONE_ROUND_OF_MEMBERS

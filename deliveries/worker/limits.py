@@ -13,7 +13,7 @@ from django.utils import timezone
 from deliveries.models import Allowance, Channel, Pace, Priority
 from deliveries.queue import claims
 from deliveries.transports.kinds import KINDS
-from deliveries.worker.lanes import lock_allowances, lock_lanes_with_limits, save_all
+from deliveries.worker.lanes import lock_allowances, lock_lanes_with_limits, saving_changes
 
 # Unused rate is saved up: an endpoint's or a connection's for a second, but a job's only between two claims.
 PACE_LEEWAY_SECONDS = 0.25
@@ -121,9 +121,7 @@ class Limits:
         return {pk: shares[pk] for pk in shuffled}
 
     def spend(self, taken: Counter[str], now: datetime) -> None:
-        changed = []
-        for owner_id, limit in self._limits.items():
-            if limit.rate and (sends := sum(taken[pk] for pk in limit.channel_ids)):
-                spend(self._spent[owner_id], limit.rate, sends, now)
-                changed.append(self._spent[owner_id])
-        save_all(changed)
+        with saving_changes(self._spent.values()):
+            for owner_id, limit in self._limits.items():
+                if limit.rate and (sends := sum(taken[pk] for pk in limit.channel_ids)):
+                    spend(self._spent[owner_id], limit.rate, sends, now)

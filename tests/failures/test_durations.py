@@ -90,9 +90,9 @@ def test_a_retry_counts_from_publishing_and_a_replay_or_backfill_from_queueing(c
 @pytest.mark.needs("promtool")
 def test_customers_endpoints_have_series_of_their_own(api, outage, billing):
     theirs = outage.endpoint("Theirs")
-    outage.fail(1)
-    outage.fail(2, "theirs.paid")
+    api.publish_many([{"status": 500, "reply": ""}] * 2, "theirs.paid")
     Endpoint.objects.filter(pk=theirs["id"]).update(made_by_customer=True)
+    outage.fail(1)
     promtool("check", "metrics", text=(metrics := scrape(api)))
     assert {
         'capture_attempts_total{result="failed"} 1.0',
