@@ -18,6 +18,9 @@ AT_ONCE = 100
 
 
 def watch() -> None:
+    # Asked apart, since PostgreSQL takes every lane for hopeless until it has statistics on them.
+    if not Lane.objects.exclude(hopeless="").exists():
+        return
     stop_at = time.monotonic() + WATCH_SECONDS
     for endpoint in Endpoint.objects.filter(pk__in=list(_due().values_list("channel__endpoint", flat=True)[:AT_ONCE])):
         try:

@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from capture.core.pages.counts import Count
 from deliveries.models import UNFINISHED, Channel, Delivery, Endpoint, Heartbeat, Priority, with_status
-from deliveries.queue.claims import WITH_PENDING
+from deliveries.queue.claims import channels_with_pending
 from failures.models import FailureEvent
 
 QUEUE_CAP = 100_000
@@ -42,7 +42,8 @@ class SiteHealth:
         queue = pending.order_by("next_attempt_at")
         urgent = (Priority.TEST, Priority.LIVE)
         heads = {p.name: Min(Subquery(queue.filter(priority=p).values("next_attempt_at")[:1])) for p in urgent}
-        found: list[datetime | None] = list(self._channels.filter(pk__in=WITH_PENDING).aggregate(**heads).values())
+        waiting = self._channels.filter(pk__in=channels_with_pending())
+        found: list[datetime | None] = list(waiting.aggregate(**heads).values())
         return min((moment for moment in found if moment and moment <= timezone.now()), default=None)
 
     def backlog(self) -> QuerySet[FailureEvent]:

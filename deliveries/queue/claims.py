@@ -67,22 +67,33 @@ _DUE_AT_PACE = f"""
     ORDER BY next_attempt_at, id LIMIT %s {{lock}}
 """
 
-# Steps through the queue's index from one channel to the next, so a backlog's size costs nothing.
-_WAITING_CHANNELS = """
-    WITH RECURSIVE waiting (id) AS (
-        SELECT (
-            SELECT channel_id FROM deliveries_delivery WHERE next_attempt_at IS NOT NULL
+# The first due time of each channel and priority. It steps through the queue's index, so a backlog costs nothing.
+# With `>` instead of `>=`, SQLite would read all the rows that are equal.
+_HEADS = """
+    WITH RECURSIVE heads (channel_id, priority, due_at) AS (
+        SELECT * FROM (
+            SELECT channel_id, priority, next_attempt_at FROM deliveries_delivery WHERE next_attempt_at IS NOT NULL
+            ORDER BY channel_id, priority, next_attempt_at LIMIT 1
+        ) AS earliest
+        UNION ALL
+        SELECT d.channel_id, d.priority, d.next_attempt_at FROM heads h JOIN deliveries_delivery d ON d.{row} = (
+            SELECT {row} FROM deliveries_delivery
+            WHERE next_attempt_at IS NOT NULL AND (channel_id, priority) >= (h.channel_id, h.priority + 1)
             ORDER BY channel_id, priority, next_attempt_at LIMIT 1
         )
-        UNION ALL
-        SELECT (
-            SELECT channel_id FROM deliveries_delivery WHERE next_attempt_at IS NOT NULL AND channel_id > w.id
-            ORDER BY channel_id, priority, next_attempt_at LIMIT 1
-        ) FROM waiting w WHERE w.id IS NOT NULL
     )
 """
-# The ids of the channels that have a pending delivery.
-WITH_PENDING = RawSQL(f"{_WAITING_CHANNELS} SELECT id FROM waiting", ())  # noqa: S611
+# No joins: PostgreSQL cannot tell how many heads there are, and may compare each with every channel.
+_DUE_CHANNELS = f"""
+    SELECT channel_id, max(priority), min(CASE priority WHEN {_LIVE} THEN due_at END) FROM heads h
+    WHERE due_at <= %(now)s AND (priority = {Priority.TEST.value} OR (
+        SELECT (SELECT paused FROM deliveries_endpoint WHERE id = c.endpoint_id)
+            OR (SELECT slowed_until FROM deliveries_lane WHERE channel_id = c.id) > %(now)s
+            OR (SELECT slowed_until FROM deliveries_allowance WHERE id = c.connection_id) > %(now)s
+        FROM deliveries_channel c WHERE c.id = h.channel_id
+    ) IS NOT TRUE)
+    GROUP BY channel_id
+"""
 
 LEASED = Delivery.objects.filter(leased_until__gte=Given("since"))
 _LEASE_COUNTS = Prepared(LEASED.values_list("channel").annotate(Count("leased_until")))
@@ -123,29 +134,17 @@ def prepare_drain_connection() -> None:
             cursor.execute("SET enable_hashjoin = off; SET enable_mergejoin = off")
 
 
+def _heads() -> str:
+    return _HEADS.format(row="ctid" if is_postgresql() else "rowid")
+
+
+def channels_with_pending() -> RawSQL:
+    """Their ids, as a subquery."""
+    return RawSQL(f"{_heads()} SELECT channel_id FROM heads", ())  # noqa: S611
+
+
 def channels_with_due_work(now: datetime) -> dict[str, Waiting]:
-    found = run_prepared(
-        f"""
-        {_WAITING_CHANNELS}, priorities (value) AS (VALUES {", ".join(f"({each.value})" for each in Priority)}),
-        heads (id, priority, due_at) AS {"MATERIALIZED" if is_postgresql() else ""} (
-            SELECT c.id, p.value, (
-                SELECT next_attempt_at FROM deliveries_delivery
-                WHERE next_attempt_at IS NOT NULL AND channel_id = w.id AND priority = p.value
-                ORDER BY next_attempt_at LIMIT 1
-            )
-            FROM waiting w
-            JOIN deliveries_channel c ON c.id = w.id
-            JOIN deliveries_endpoint e ON e.id = c.endpoint_id
-            JOIN deliveries_lane l ON l.channel_id = w.id
-            LEFT JOIN deliveries_allowance a ON a.id = c.connection_id
-            JOIN priorities p ON p.value = {Priority.TEST.value}
-                OR NOT (e.paused OR coalesce(l.slowed_until > %(now)s OR a.slowed_until > %(now)s, FALSE))
-        )
-        SELECT id, max(priority), min(CASE priority WHEN {_LIVE} THEN due_at END)
-        FROM heads WHERE due_at <= %(now)s GROUP BY id
-        """,
-        {"now": connection.ops.adapt_datetimefield_value(now)},
-    )
+    found = run_prepared(_heads() + _DUE_CHANNELS, {"now": connection.ops.adapt_datetimefield_value(now)})
     return {pk: Waiting(last >= Priority.PACED, since if is_postgresql() else None) for pk, last, since in found}
 
 

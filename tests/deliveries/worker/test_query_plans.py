@@ -2,8 +2,10 @@
 
 import pytest
 from django.db import connection
+from django.utils import timezone
 
 from capture.core.db.connecting import forget_plans
+from deliveries.models import Lane
 from deliveries.queue import claims
 from tests.support.working import claim, send, work
 
@@ -71,3 +73,29 @@ def test_superseding_does_not_read_the_backlog(api, analysed_when_idle):
     claims.prepare_drain_connection()
     send(claim(threads=10))
     assert rows_read("deliveries_delivery") - before < BACKLOG / 5
+
+
+def test_finding_work_reads_only_the_channels_that_have_some(api, receiver):
+    url = receiver().url
+    for number in range(40):
+        api.endpoint(url, event_types=["b" if number else "a"])
+    publish(api, 1000)
+    claims.prepare_drain_connection()
+    tables = ["deliveries_delivery", "deliveries_channel", "deliveries_lane"]
+    claims.channels_with_due_work(timezone.now())  # This also clears what earlier tests left in the index.
+    before = sum(map(rows_read, tables))
+    assert len(claims.channels_with_due_work(timezone.now())) == 1
+    assert sum(map(rows_read, tables)) - before < 20
+
+
+def test_a_healthy_lane_gets_a_new_row_version_only_once_a_second(api, receiver, wait):
+    def version_after_a_send():
+        publish(api, 1)
+        work()
+        return Lane.objects.extra(select={"place": "ctid"}).values_list("place").get()
+
+    api.endpoint(receiver().url, max_in_flight=1)
+    first = version_after_a_send()
+    assert version_after_a_send() == first
+    wait(1)
+    assert version_after_a_send() != first
