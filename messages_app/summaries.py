@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 from django.db import transaction
-from django.db.models import Count, Q, Value
+from django.db.models import Count, Q, Subquery, Value
 from django.template.defaultfilters import pluralize
 from django.urls import reverse
 from django.utils import timezone
@@ -142,8 +142,10 @@ def _new_delivery(channel: Channel, payload: dict[str, Any], recipient: Member |
         to_digest=digest if is_addressed else "",
     )
     if isinstance(recipient, Addressee):
-        recipient.pk, recipient.message = None, message
-        recipient.save()
+        # Copied unopened, so that one which no key opens fails its own delivery instead of holding up all summaries.
+        original = Addressee.objects.filter(pk=recipient.pk)
+        sealed = {name: Subquery(original.values(name)) for name in ("address", "name")}
+        Addressee.objects.create(message=message, masked=recipient.masked, digest=digest, **sealed)
     return Delivery(
         message=message,
         environment_id=endpoint.environment_id,
@@ -160,7 +162,7 @@ def _recipient_of(period: Period) -> Member | Addressee | None:
     held = Ruling.objects.held_in(period.pk).filter(delivery__is_addressed=True)
     named = Addressee.objects.filter(message__in=held.values("delivery__message"), digest=period.recipient_digest)
     members = Member.objects.filter(channel=period.channel, digest=period.recipient_digest)
-    return members.defer("address").first() or named.last()
+    return members.defer("address").first() or named.defer("address", "name").last()
 
 
 def _stand_in(period: Period) -> StandIn | None:

@@ -241,6 +241,19 @@ def test_a_summary_to_someone_who_was_named_has_no_link_to_a_page(api, wire, lat
     assert [mail.body().strip() for mail in line.server.mails] == ["1 x Shipped"]
 
 
+def test_a_damaged_address_holds_up_no_other_summary(api, wire, later):
+    line = wire("mail", throttle={"max": 0, "per_seconds": 60}, **OPEN)
+    api.publish({"title": "Shipped"}, to=[ADA, BO])
+    work()
+    with connection.cursor() as cursor:
+        cursor.execute("UPDATE deliveries_addressee SET address = 'damaged' WHERE masked = 'a***@example.com'")
+    later(minutes=2)
+    summaries.sum_up_more()
+    work()
+    assert reached(line) == [BO]
+    assert "cannot open a secret" in Delivery.objects.get(status="pending").reason
+
+
 def test_a_to_that_no_channel_can_use_says_so_and_can_be_routed(api, wire, operator, logged_in):
     message = api.publish({"text": "Hello"}, to=[ADA, NUMBER])
     path, browser = f"/messages/{message['id']}", logged_in(operator)
