@@ -12,7 +12,7 @@ from datetime import timedelta
 
 from django import db
 from django.conf import settings
-from django.db import connection
+from django.db import connection, transaction
 from django.utils import timezone
 from django.utils.module_loading import import_string
 from django_q.brokers import get_broker
@@ -22,6 +22,7 @@ from django_q.tasks import async_task
 
 from capture.core.db.connecting import OUTAGES, describe_outage, unless_locked
 from capture.core.db.limits import DRAIN, USUAL, set_limits
+from capture.core.db.locks import LockSpace, lock_names
 from capture.core.processes import ProcessGroup, StopRequest, stop_all
 from deliveries.models import Heartbeat
 from deliveries.transports.outbound import idle, sockets
@@ -110,7 +111,7 @@ def supervise(stop: StopRequest, health: Health) -> None:
             try:
                 cluster.request_drains()
                 if not has_tidied:
-                    _register_schedules()
+                    register_schedules()
                     _forget_dead_clusters()
                     has_tidied = True
                 if time.monotonic() >= next_watch_at:
@@ -142,7 +143,9 @@ def run_watches() -> None:
             logger.exception("%s failed, and will be tried again.", watch)
 
 
-def _register_schedules() -> None:
+@transaction.atomic
+def register_schedules() -> None:
+    lock_names(LockSpace.SCHEDULES, ["all"])  # Workers often start at the same moment.
     Schedule.objects.exclude(func__in=settings.SCHEDULED_TASKS).delete()
     for task, minutes in settings.SCHEDULED_TASKS.items():
         if not Schedule.objects.filter(func=task).update(minutes=minutes):

@@ -13,6 +13,7 @@ _LOCKS_PER_SPACE = 1024
 class LockSpace(IntEnum):
     """A transaction takes locks in this order, then deliveries, then lanes."""
 
+    SCHEDULES = 0xCA30
     SIGN_ON = 0xCA20
     ALERTS = 0xCA00
     IDEMPOTENCY = 0xCA01

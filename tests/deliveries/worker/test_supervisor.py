@@ -2,9 +2,11 @@
 
 from types import SimpleNamespace
 
+from django_q.models import Schedule
+
 from deliveries.worker import pulses, supervisor
 from messages_app.models import SealedPayload
-from tests.support.working import work
+from tests.support.working import at_once, work
 
 
 def test_a_successor_that_an_outage_holds_up_does_not_cost_the_drain_its_outcomes(db, settings, monkeypatch):
@@ -23,6 +25,11 @@ def test_a_successor_that_an_outage_holds_up_does_not_cost_the_drain_its_outcome
     assert cluster.fault() is None
     now = pulse.beat_at = now + 600
     assert cluster.fault() == "it starts no tasks"
+
+
+def test_workers_that_start_together_schedule_each_task_once(transactional_db, settings):
+    at_once(*[supervisor.register_schedules] * 4)
+    assert sorted(Schedule.objects.values_list("func", flat=True)) == sorted(settings.SCHEDULED_TASKS)
 
 
 def broken_watch():
