@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, fields, replace
-from typing import Any
+from typing import Any, TypeVar
 
 from django.core.exceptions import ValidationError
 
@@ -15,13 +15,15 @@ from deliveries.transports.templating import checks, engine, pool, process
 from deliveries.transports.templating.engine import TemplateFaultError
 from deliveries.transports.templating.escapes import Escape
 
+T = TypeVar("T")
+
 MAX_SOURCE_LENGTH = 20_000
 # For checking a draft and for previews.
 EDITORS_WAIT_SECONDS = 10
-# The processor time for a throttle's key. One that needs more is not tried again for a while.
-KEY_SECONDS, KEY_REST_SECONDS = 0.1, 60
+# The processor time for an expression that others wait for. One that needs more is not tried again for a while.
+QUICK_SECONDS, REST_SECONDS = 0.1, 60
 
-_keys_resting_until: dict[tuple[str, str], float] = {}
+_resting_until: dict[tuple[str, str], float] = {}
 _owners_ticket: ContextVar[pool.Ticket | None] = ContextVar("ticket", default=None)
 
 
@@ -72,15 +74,22 @@ def passes(expression: str, event: Event) -> bool:
 
 def key_of(expression: str, event: Event) -> str:
     """The value of a throttle's key. Empty if there is none, or the expression is resting."""
-    ticket = replace(_ticket(), seconds=KEY_SECONDS)
-    if not expression or time.monotonic() < _keys_resting_until.get((ticket.owner, expression), 0):
+    if not expression:
         return ""
     with _explained("key"):
-        try:
-            return pool.call(ticket, engine.evaluate_key, expression, vars(event), payload_length=len(event.payload))
-        except process.OverLimitError:
-            _keys_resting_until[ticket.owner, expression] = time.monotonic() + KEY_REST_SECONDS
-            raise
+        return evaluate_quickly(_ticket(), engine.evaluate_key, expression, event) or ""
+
+
+def evaluate_quickly(ticket: pool.Ticket, evaluate: Callable[..., T], expression: str, event: Event) -> T | None:
+    """None while the expression is resting."""
+    if time.monotonic() < _resting_until.get((ticket.owner, expression), 0):
+        return None
+    ticket = replace(ticket, seconds=QUICK_SECONDS)
+    try:
+        return pool.call(ticket, evaluate, expression, vars(event), payload_length=len(event.payload))
+    except process.OverLimitError:
+        _resting_until[ticket.owner, expression] = time.monotonic() + REST_SECONDS
+        raise
 
 
 def render(
