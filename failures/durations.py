@@ -31,12 +31,12 @@ class Histogram:
 
 
 def totals_of(attempts: Sequence[Any]) -> Totals:
-    endpoints = Endpoint.objects.filter(pk__in={row[1] for row in attempts})
+    endpoints = Endpoint.objects.filter(pk__in={row.endpoint_pk for row in attempts})
     owners = {pk: owner for pk, *owner in endpoints.values_list("pk", "environment__project", "made_by_customer")}
     totals: Totals = defaultdict(Counter)
     for row in attempts:
         for series, milliseconds in durations_of(row):
-            counts = totals[*owners[row[1]], row[2], series]
+            counts = totals[*owners[row.endpoint_pk], row.kind, series]
             counts[str(next(bound for bound in BOUNDS[series] if milliseconds / 1000 <= bound))] += 1
             counts[_SUM] += round(milliseconds)
     return totals

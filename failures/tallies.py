@@ -34,7 +34,7 @@ def _add(changes: Iterable[Change], hours: Tallies) -> None:
         if not start <= at < end:  # Most are of the same hour as the one before.
             start = floor(at, Tally.Grain.HOUR)
             end = start + timedelta(hours=1)
-        hours[start, row[1], row[2]][name] += amount
+        hours[start, row.endpoint_pk, row.kind][name] += amount
 
 
 def count_new_history() -> None:
@@ -76,7 +76,7 @@ def _count_a_batch(settling: timedelta) -> bool:
         _add(source.changes(rows), hours)
         if mark.table == "attempts":
             totals = durations.totals_of(rows)
-        mark.counted = str(rows[-1][0]) if len(rows) == BATCH else mark.settled
+        mark.counted = str(rows[-1].pk) if len(rows) == BATCH else mark.settled
 
     with transaction.atomic():
         # Reading needed no lock. If another worker has counted these rows meanwhile, its count stands.
@@ -159,10 +159,10 @@ def read(shown: Range, endpoints: QuerySet[Endpoint]) -> tuple[Tallies, bool]:
     is_complete = True
     for name, source in SOURCES.items():
         rows = source.read(BATCH, pk__gt=marks.get(name, "0"))
-        endpoint_ids = set(endpoints.filter(pk__in={row[1] for row in rows}).values_list("pk", flat=True))
-        _add(source.changes([row for row in rows if row[1] in endpoint_ids]), hours)
+        endpoint_ids = set(endpoints.filter(pk__in={row.endpoint_pk for row in rows}).values_list("pk", flat=True))
+        _add(source.changes([row for row in rows if row.endpoint_pk in endpoint_ids]), hours)
         is_complete &= len(rows) < BATCH
-    tallies = shown.summed([*_decoded(row[:4] for row in stored if not row[4]), *hours.items()])
-    for key, counts in _decoded(row[:4] for row in stored if row[4]):
+    tallies = shown.summed([*_decoded(row for *row, is_sum in stored if not is_sum), *hours.items()])
+    for key, counts in _decoded(row for *row, is_sum in stored if is_sum):
         tallies[key].update(counts)
     return tallies, is_complete

@@ -13,7 +13,7 @@ from datetime import datetime
 from itertools import accumulate, repeat
 from typing import Any, NamedTuple
 
-from django.db.models import QuerySet
+from django.db.models import F, QuerySet
 from django.db.models.functions import Coalesce
 
 from deliveries.models import Attempt, Delivery, LateArrival, Screening
@@ -26,7 +26,7 @@ ATTEMPT, DELIVERY = "a", "d"
 _BINS = {series: [f"{series}{number}" for number in range(300)] for series in (ATTEMPT, DELIVERY)}
 ACCEPTED, DELIVERED, FAILED, REPAIRED = "accepted", "delivered", "failed", "repaired"
 
-# A row, a time, the name of a count, and what is added to it. A row starts with its id, endpoint and channel kind.
+# A row, a time, the name of a count, and what is added to it. Rows are as `Source.read` gives them.
 Change = tuple[Any, datetime, str, int]
 
 
@@ -39,12 +39,19 @@ class Result(NamedTuple):
 class Source:
     rows: QuerySet[Any]
     to_delivery: str
-    columns: tuple[str, ...]
+    time_column: str
     changes: Callable[[Sequence[Any]], Iterable[Change]]
+    columns: tuple[str, ...] = ()
 
     def read(self, size: int, **bounds: str) -> list[Any]:
-        place = (f"{self.to_delivery}endpoint", f"{self.to_delivery}channel__kind")
-        return list(self.rows.filter(**bounds).order_by("pk").values_list("pk", *place, *self.columns)[:size])
+        """Each row has `pk`, `time`, `endpoint_pk`, its channel's `kind`, and this source's `columns`."""
+        common = {
+            "time": F(self.time_column),
+            "endpoint_pk": F(f"{self.to_delivery}endpoint"),
+            "kind": F(f"{self.to_delivery}channel__kind"),
+        }
+        rows = self.rows.filter(**bounds).annotate(**common).order_by("pk")
+        return list(rows.values_list("pk", *common, *self.columns, named=True)[:size])
 
 
 def bin_of(series: str, milliseconds: float) -> str:
@@ -58,38 +65,36 @@ def percentiles(counts: Counter[str], series: str, *shares: float) -> list[float
 
 
 def _of_deliveries(rows: Sequence[Any]) -> Iterator[Change]:
-    return ((row, row[3], ACCEPTED, 1) for row in rows if row[4] != Screening.DROPPED)
+    return ((row, row.time, ACCEPTED, 1) for row in rows if row.screening != Screening.DROPPED)
 
 
 def durations_of(attempt: Any) -> Iterator[tuple[str, float]]:
     """Each series that it belongs to, with its milliseconds there."""
-    at, succeeded, duration_ms, due_at = attempt[3:]
-    if duration_ms is not None:
-        yield ATTEMPT, duration_ms
-    if succeeded:
-        yield DELIVERY, max((at - due_at).total_seconds(), 0) * 1000 + (duration_ms or 0)
+    if attempt.duration_ms is not None:
+        yield ATTEMPT, attempt.duration_ms
+    if attempt.succeeded:
+        yield DELIVERY, max((attempt.time - attempt.due_at).total_seconds(), 0) * 1000 + (attempt.duration_ms or 0)
 
 
 def _of_attempts(rows: Sequence[Any]) -> Iterator[Change]:
     for row in rows:
-        at, succeeded = row[3:5]
-        yield from ((row, at, bin_of(*duration), 1) for duration in durations_of(row))
-        if succeeded:
-            yield row, at, DELIVERED, 1
+        yield from ((row, row.time, bin_of(*duration), 1) for duration in durations_of(row))
+        if row.succeeded:
+            yield row, row.time, DELIVERED, 1
 
 
 def _each_as(name: str) -> Callable[[Sequence[Any]], Iterator[Change]]:
-    return lambda rows: ((row, row[3], name, 1) for row in rows)
+    return lambda rows: ((row, row.time, name, 1) for row in rows)
 
 
 def _corrections(*, arrived: bool) -> Callable[[Sequence[Any]], Iterator[Change]]:
     """For rows that are results, which another source counts as such: what they undo of earlier results."""
 
     def changes(rows: Sequence[Any]) -> Iterator[Change]:
-        histories = _results_of({row[4] for row in rows})
+        histories = _results_of({row.delivery for row in rows})
         for row in rows:
-            result = Result(row[3], arrived)
-            if earlier := [each for each in histories[row[4]] if each < result]:
+            result = Result(row.time, arrived)
+            if earlier := [each for each in histories[row.delivery] if each < result]:
                 yield from ((row, at, name, -1) for at, name in _standing(earlier))
                 yield from ((row, at, name, 1) for at, name in _standing([*earlier, result])[1:])
 
@@ -119,11 +124,11 @@ _AFTER_RETRIES = Attempt.objects.filter(succeeded=True, delivery__manual_retries
 
 # By the name under which each one's progress is stored.
 SOURCES = {
-    "deliveries": Source(Delivery.objects.all(), "", ("created_at", "screening"), _of_deliveries),
-    "attempts": Source(_ATTEMPTS, "delivery__", ("at", "succeeded", "duration_ms", "due_at"), _of_attempts),
-    "failures": Source(_FAILURES, "delivery__", ("updated_at",), _each_as(FAILED)),
-    "late_arrivals": Source(_LATE, "delivery__", ("at",), _each_as(DELIVERED)),
-    "repairs": Source(_AFTER_RETRIES, "delivery__", ("at", "delivery"), _corrections(arrived=True)),
-    "late_repairs": Source(_LATE, "delivery__", ("at", "delivery"), _corrections(arrived=True)),
-    "relapses": Source(_FAILURES, "delivery__", ("updated_at", "delivery"), _corrections(arrived=False)),
+    "deliveries": Source(Delivery.objects.all(), "", "created_at", _of_deliveries, ("screening",)),
+    "attempts": Source(_ATTEMPTS, "delivery__", "at", _of_attempts, ("succeeded", "duration_ms", "due_at")),
+    "failures": Source(_FAILURES, "delivery__", "updated_at", _each_as(FAILED)),
+    "late_arrivals": Source(_LATE, "delivery__", "at", _each_as(DELIVERED)),
+    "repairs": Source(_AFTER_RETRIES, "delivery__", "at", _corrections(arrived=True), ("delivery",)),
+    "late_repairs": Source(_LATE, "delivery__", "at", _corrections(arrived=True), ("delivery",)),
+    "relapses": Source(_FAILURES, "delivery__", "updated_at", _corrections(arrived=False), ("delivery",)),
 }
