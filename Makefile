@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: run demo test lint bench
+.PHONY: run demo test test-system lint bench
 
 run: .venv/installed
 	@exec $(BIN)/capture run $(ARGS)
@@ -14,8 +14,13 @@ demo: .venv/installed
 unexport PYTHONDONTWRITEBYTECODE
 
 # More processes than a small machine has cores, since several tests mostly wait for a lease or a schedule.
+PYTEST := $(BIN)/pytest --dist loadfile --no-loadscope-reorder --numprocesses
+
 test: .venv/installed-dev
-	$(BIN)/pytest --numprocesses 6 --dist loadfile --no-loadscope-reorder $(ARGS)
+	$(PYTEST) 3 --ignore tests/system --ignore tests/browser $(ARGS)
+
+test-system: .venv/installed-dev
+	$(PYTEST) 6 $(or $(ARGS),tests/system tests/browser)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check
