@@ -95,7 +95,8 @@ def _announce_failing(channel_id: str) -> None:
     if not (lane and lane.failing_since):
         return
     since = _episodes_beside(lane.channel).values_list("since", flat=True).first() or lane.failing_since
-    episode, is_new = FailingEpisode.objects.get_or_create(pk=channel_id, defaults={"since": since})
+    times = {"since": since, "announced_at": lane.last_failure_at}
+    episode, is_new = FailingEpisode.objects.get_or_create(pk=channel_id, defaults=times)
     if is_new:
         began = f"{lane.failing_since:%Y-%m-%d %H:%M} UTC"
         # The cause comes first, since a short text may be cut.

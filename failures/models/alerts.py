@@ -13,6 +13,7 @@ class FailingEpisode(models.Model):
     channel = models.OneToOneField(Channel, models.CASCADE, primary_key=True, related_name="failing_episode")
     # When its endpoint began to fail, which the episodes of that endpoint's channels have in common.
     since = models.DateTimeField()
+    # The last failure that the alert knew of, so that a success while the alert was being made ends it too.
     announced_at = models.DateTimeField(default=timezone.now)
 
     def __str__(self) -> str:

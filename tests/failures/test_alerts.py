@@ -1,10 +1,13 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 
 import pytest
 from django.db import connection
+from django.utils import timezone
 
 from capture.core.models import Plan
+from deliveries.models import Delivery
 from failures import alerts
 from failures.alerts import publish_alerts
 from messages_app import quotas, summaries
@@ -68,6 +71,25 @@ def test_failing_and_recovering_are_each_announced_once_per_episode(api, pager, 
     ]
     assert pager.payloads[0]["text"].startswith(f"{pager.payloads[0]['cause']} Every attempt on its channel Webhook")
     assert set(events(broken)) == {"invoice.paid"}
+
+
+def test_a_recovery_during_the_alert_is_announced(api, pager, broken, minutes_pass, monkeypatch):
+    def recover_first(channel):
+        monkeypatch.setattr(alerts, "_episodes_beside", episodes_beside)
+        broken.answer = 204
+        api.publish()
+        work()
+        return episodes_beside(channel)
+
+    episodes_beside = alerts._episodes_beside
+    monkeypatch.setattr(alerts, "_episodes_beside", recover_first)
+    minutes_pass(5)
+    work()
+    Delivery.objects.update(next_attempt_at=timezone.now() + timedelta(days=1))
+    publish_alerts()
+    api.publish()  # Within a second of the first success, so the lane is not written again.
+    minutes_pass(2)
+    assert events(pager) == [FAILING, RECOVERED]
 
 
 def test_a_dead_webhook_beside_a_working_channel_is_announced_by_name(api, pager, receiver, minutes_pass):
