@@ -5,9 +5,11 @@ from collections import Counter
 from datetime import timedelta
 
 import pytest
+from django.db import transaction
 from django.utils import timezone
 
 from deliveries.models import Delivery, Endpoint, Lane
+from deliveries.queue import transitions
 from deliveries.worker.claiming import Claimer
 from deliveries.worker.recording import record
 from deliveries.worker.recovery import Recovery
@@ -293,3 +295,33 @@ def test_a_lease_counts_against_the_limit_however_soon_it_ends(api, receiver, se
     (recovery := Recovery(claimer.number)).take_up_abandoned()
     claimer.leases_since = recovery.leases_since
     assert claimer.claim(Senders(4, lambda: None)) == []
+
+
+def test_a_claim_that_commits_late_does_not_break_the_limit(api, receiver, wait, monkeypatch):
+    api.endpoint(receiver().url, max_in_flight=1)
+    api.publish(1)
+    api.publish(2)
+    slow, other, start = Claimer(), Claimer(), transitions.start
+
+    def start_slowly(ids, holder):
+        start(ids, holder)
+        wait(6)
+        with transaction.atomic():  # The other drain looks while it cannot yet see the lease.
+            transitions.put_back(holder, sending=[])
+            (recovery := Recovery(other.number)).take_up_abandoned()
+            other.leases_since = recovery.leases_since
+            transaction.set_rollback(True)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(transitions, "start", start_slowly)
+        sending = slow.claim(Senders(4, lambda: None))
+    sending += other.claim(Senders(4, lambda: None))
+    assert len(sending) == 1
+
+
+def test_claims_that_are_always_slow_still_send(api, receiver, wait, monkeypatch):
+    api.endpoint(receiver().url)
+    api.publish(1)
+    claimer, start = Claimer(), transitions.start
+    monkeypatch.setattr(transitions, "start", lambda *arguments: (start(*arguments), wait(6)))
+    assert sum(len(claimer.claim(Senders(4, lambda: None))) for _ in range(2)) == 1
