@@ -1,5 +1,7 @@
 """Changing the suppression list by hand."""
 
+import re
+
 from django.core.exceptions import ValidationError
 from django.db import transaction
 
@@ -13,6 +15,8 @@ from deliveries.transports.outcomes import SuppressionCause
 from deliveries.transports.pasting import parse_members
 
 NOT_ONE = "Give one whole mail address, or one phone number with its + and country code."
+SEVERAL = "This looks like a list. Give one whole mail address or phone number at a time."
+_ADDRESS_MARK = re.compile(r"@|(?<![\w.])\+\d")
 
 
 def add_suppression(actor: Actor, environment: Environment, text: str) -> tuple[Suppression, bool]:
@@ -46,6 +50,9 @@ def _one_address(environment: Environment, text: str) -> tuple[str, str]:
             except ValidationError as error:
                 if sort.columns and sort.columns.resembles.search(text):
                     faults += error.error_list
-    if len(found) != 1:
-        raise ValidationError({"recipient": faults[0] if faults and not found else ValidationError(NOT_ONE, "invalid")})
-    return found.pop()
+    if len(found) == 1:
+        return found.pop()
+    # A one-line field joins a pasted list's lines, and what is wrong with the joined entry would only mislead.
+    if len(_ADDRESS_MARK.findall(text)) > 1:
+        raise ValidationError({"recipient": ValidationError(SEVERAL, "invalid")})
+    raise ValidationError({"recipient": faults[0] if faults and not found else ValidationError(NOT_ONE, "invalid")})

@@ -141,6 +141,9 @@ def test_adding_by_hand_takes_any_spelling_once(api, wire):
         ("ada@example", "not a mail address"),
         (MASK, "is masked"),
         ("a@example.com, b@example.com", "one whole mail address"),
+        ("a@example.com Bo <b@example.com>", "looks like a list"),
+        ("+12025550143 +12025550144", "looks like a list"),
+        ("ada+1@example", "not a mail address"),
         ("202 555 0143", "country code"),
     ],
 )
