@@ -17,7 +17,7 @@ urlpatterns = [
     path("suppressions", SuppressionsPage.as_view(), name="suppressions"),
     path("suppressions/new", NewSuppressionPage.as_view(), name="new-suppression"),
     path("suppressions/<pk>/remove", RemoveSuppression.as_view(), name="remove-suppression"),
-    path("unsubscribe/<token>", unsubscribe, name="unsubscribe"),
+    path("unsubscribe/<path:token>", unsubscribe, name="unsubscribe"),
     path("endpoints", EndpointsPage.as_view(), name="endpoints"),
     path("endpoints.csv", EndpointsPage.as_view(export=True), name="endpoints-csv"),
     path("endpoints/<pk>", EndpointPage.as_view(), name="endpoint"),

@@ -10,6 +10,7 @@ from capture.core.declaring import defaults_of
 from capture.core.writing import Changes
 from deliveries.endpoints import channels, configuration, connections
 from deliveries.models import Audience, Channel, Connection, Endpoint
+from deliveries.queue import opt_outs
 from deliveries.transports.kind import Setting
 from deliveries.transports.kinds import KINDS, connection_kinds
 
@@ -34,12 +35,13 @@ def declare_endpoint(actor: Actor, endpoint: Endpoint, declared: Changes) -> End
         configuration.rotate_secret(actor, endpoint, secret)
     endpoint = configuration.save_endpoint(actor, endpoint, values)
     oldest = {(each.name, each.kind): each for each in reversed(present)}
-    matched = [oldest.get((each["name"], each["kind"])) or Channel(endpoint=endpoint) for each in wanted]
-    for channel in present:  # First, to make room for the new ones.
-        if channel not in matched:
-            channels.delete_channel(actor, channel)
+    matched = [oldest.get((each["name"], each["kind"])) for each in wanted]
+    left_out = [each for each in present if each not in matched]
+    for channel in left_out:  # First, to make room for the new ones.
+        channels.delete_channel(actor, channel)
     wanted = [{**each, "erased_members": endpoint.erased_members} for each in wanted]
-    channels.save_channels(actor, zip(matched, wanted, strict=True))
+    channels.save_channels(actor, zip([each or Channel(endpoint=endpoint) for each in matched], wanted, strict=True))
+    opt_outs.hand_over(left_out)
     return endpoint
 
 

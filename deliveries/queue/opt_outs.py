@@ -1,5 +1,7 @@
 """Unsubscribe links. A link holds all that it needs, so it outlives the delivery that carried it."""
 
+from collections.abc import Iterable
+
 from django.urls import reverse
 from django.utils.crypto import constant_time_compare
 from django.utils.encoding import iri_to_uri
@@ -33,6 +35,32 @@ def read_token(token: str) -> tuple[Channel, str] | None:
 
 
 def opt_out(channel: Channel, digest: str) -> None:
+    for each in _replacements_of(channel) or [channel]:
+        _enter(each, digest)
+
+
+def has_opted_out(channel: Channel, digest: str) -> bool:
+    channels = _replacements_of(channel) or [channel]
+    return Suppression.objects.filter(channel__in=channels, recipient_digest=digest).count() == len(channels)
+
+
+def hand_over(deleted: Iterable[Channel]) -> None:
+    """Whoever unsubscribed from these channels gets nothing from their replacements either."""
+    for channel in Channel.objects.filter(pk__in=[each.pk for each in deleted]):
+        entries = channel.opt_outs.values("environment_id", "recipient", "recipient_digest", "cause", "created_at")
+        copies = [Suppression(channel=each, **entry) for each in _replacements_of(channel) for entry in entries]
+        Suppression.objects.bulk_create(copies, batch_size=1000, ignore_conflicts=True)
+
+
+def _replacements_of(channel: Channel) -> list[Channel]:
+    """The channels with an unsubscribe link that its endpoint has gained since it was deleted."""
+    if not channel.deleted_at:
+        return []
+    later = Channel.objects.filter(endpoint=channel.endpoint_id, created_at__gte=channel.deleted_at, deleted_at=None)
+    return [each for each in later.select_related("endpoint") if each.offers_unsubscribe]
+
+
+def _enter(channel: Channel, digest: str) -> None:
     members = Member.objects.filter(channel=channel, digest=digest).values_list("masked", flat=True)
     deliveries = Delivery.objects.filter(to_recipients([digest]), environment=channel.environment_id)
     entry = Suppression(

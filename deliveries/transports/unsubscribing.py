@@ -6,7 +6,7 @@ UNSUBSCRIBE = Setting(
     "unsubscribe",
     "Let recipients unsubscribe",
     takes=bool,
-    help_text="Adds a link that ends this channel's mail to its recipient, and gives templates unsubscribe_url.",
+    help_text="Each mail gets a link that stops this channel's mail. In a template, write {{ unsubscribe_url }}.",
 )
 
 

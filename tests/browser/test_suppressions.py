@@ -63,5 +63,9 @@ def test_a_recipient_unsubscribes_on_a_phone(api, news, browse, operator, live_s
     assert api.ids("/api/suppressions") == []
     page.get_by_role("button", name="Unsubscribe").click()
     expect(page.get_by_role("heading", name="You are unsubscribed")).to_be_visible()
+    [entry] = api.ids("/api/suppressions")
+
+    api.delete(f"/api/suppressions/{entry}")
     page.reload()
-    assert len(api.ids("/api/suppressions")) == 1
+    expect(page.get_by_role("button", name="Unsubscribe")).to_be_visible()
+    assert api.ids("/api/suppressions") == []

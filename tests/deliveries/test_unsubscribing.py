@@ -65,6 +65,45 @@ def test_one_click_ends_that_channel_s_mail_to_that_address_alone(api, news, wir
     assert len(reached()) == 2
 
 
+@pytest.mark.parametrize("html_template", ["", "<p>{{ payload.text }}</p>"])
+def test_a_text_without_a_template_ends_with_the_link(api, news, html_template):
+    api.patch(news.path, {"template": "", "html_template": html_template})
+    news.send()
+    [mail] = news.server.mails
+    assert mail.body().splitlines()[-1] == f"Unsubscribe: {link_in(mail)}"
+
+
+def test_renaming_a_declared_channel_keeps_its_opt_outs_and_its_links(api, news, stranger):
+    def reached(*names):
+        """By each declared channel, of which only receipts has no link."""
+        mail = {"kind": "mail", "connection": news.channel["connection"], "members": [ADDRESS, "bo@example.com"]}
+        channels = [
+            mail | {"name": name, "subject_template": name, "unsubscribe": name != "receipts"} for name in names
+        ]
+        api.request(
+            "PUT",
+            "/api/endpoints/by-key/news",
+            {"name": "News", "event_types": ["*"], "channels": channels},
+            expect=200,
+        )
+        news.server.mails.clear()
+        api.publish()
+        work()
+        return {(each.parsed["Subject"], each.recipients[0]): each for each in news.server.mails}
+
+    api.patch(f"/api/endpoints/{news.endpoint['id']}", {"key": "news"})
+    links = {address: link_in(mail) for (_, address), mail in reached("list").items()}
+    stranger.post(links[ADDRESS], ONE_CLICK)
+    receipts = {("receipts", ADDRESS), ("receipts", "bo@example.com")}
+    assert reached("weekly", "receipts").keys() == receipts | {("weekly", "bo@example.com")}
+
+    assert "You are unsubscribed" in stranger.post(links["bo@example.com"], ONE_CLICK).text
+    assert reached("weekly", "receipts").keys() == receipts
+
+    api.delete(f"/api/suppressions/{api.get('/api/suppressions', q='bo@example.com')['results'][0]['id']}")
+    assert reached("monthly").keys() == {("monthly", "bo@example.com")}
+
+
 def test_a_link_outlives_its_message_its_member_and_the_keys(api, news, stranger, settings):
     news.send()
     Message.objects.all().delete()
@@ -87,10 +126,12 @@ def test_a_link_that_was_changed_or_cut_does_nothing(api, news, wire, stranger):
     for wrong in (
         link[:-1],
         f"{link}é",
+        f"{link}/",
         link.rpartition("-")[0],
         link.replace(news.channel["id"], other.channel["id"]),
     ):
-        assert stranger.post(wrong, ONE_CLICK).status_code == 404
+        answer = stranger.post(wrong, ONE_CLICK)
+        assert (answer.status_code, "This link does not work" in answer.text) == (404, True)
     assert api.ids("/api/suppressions") == []
 
 

@@ -35,6 +35,8 @@ def render(channel: ChannelConfig, event: Event) -> dict[str, str]:
         "subject": subject_of(channel, event, notice_of(event)) or event.event_type,
         "text": LAYOUT.fill(channel, event),
     }
+    if event.unsubscribe_url and not channel.template:  # Many mail programs show no button for the header.
+        parts["text"] += f"\n\nUnsubscribe: {event.unsubscribe_url}"
     if channel.html_template:
         page = transformations.render(channel.html_template, event, html.escape, name="HTML template")
         parts["html"] = LAYOUT.within_limit(page)
