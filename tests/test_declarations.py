@@ -151,6 +151,34 @@ def test_another_secret_is_a_rotation_that_the_next_run_does_not_cut_short(api, 
         assert model.objects.get().working_secrets == [new, old]
 
 
+@pytest.mark.parametrize(
+    ("sort", "model", "how"),
+    [
+        *(("endpoints", Endpoint, how) for how in ("rotate", "rotate and end")),
+        *(("sources", Source, how) for how in ("rotate", "rotate and end", "patch")),
+    ],
+)
+def test_a_run_does_not_bring_back_a_replaced_secret(api, relay, sort, model, how):
+    leaked = new_secret()
+    path = f"/api/{sort}/{put(api, PLAIN[sort] | {'secret': leaked}, 201, sort)['id']}"
+    for new in new_secret(), new_secret():
+        if how == "patch":
+            api.patch(path, {"secret": new})
+        else:
+            api.post(f"{path}/rotate-secret", {"secret": new}, expect=200)
+        if how == "rotate and end":
+            api.post(f"{path}/end-old-secrets", expect=200)
+        refusal = put(api, PLAIN[sort] | {"secret": leaked, "name": "Renamed"}, 409, sort)
+        assert refusal["errors"][0]["code"] == "secret_replaced"
+        stored = model.objects.get()
+        assert (stored.secret, stored.name) == (new, PLAIN[sort]["name"])
+        assert (leaked in str(stored.replaced_secrets)) == (how == "rotate")
+        put(api, PLAIN[sort] | {"secret": new}, 200, sort)
+
+    api.post(f"{path}/rotate-secret", {"secret": leaked}, expect=200)
+    put(api, PLAIN[sort] | {"secret": leaked}, 200, sort)
+
+
 def test_channels_are_matched_by_name(api):
     main, _ = put(api, with_channels(HOOK, HOOK | {"name": "old"}), 201)["channels"]
     api.post(f"/api/endpoints/{main['endpoint']}/channels", HOOK, expect=201)

@@ -14,8 +14,10 @@ from capture.core import audit
 from capture.core.actors import Actor, Role
 from capture.core.db.encryption import EncryptedField
 from capture.core.models import Environment
+from capture.core.models.secrets import HasSecret
 
 M = TypeVar("M", bound=Model)
+S = TypeVar("S", bound=HasSecret)
 Changes = Mapping[str, Any]
 
 
@@ -126,8 +128,7 @@ def delete_record(actor: Actor, obj: Model) -> None:
 
 
 @transaction.atomic
-def end_old_secrets(actor: Actor, role: Role, obj: M) -> M:
-    """For a `HasSecret`."""
+def end_old_secrets(actor: Actor, role: Role, obj: S) -> S:
     edit = Edit(actor, role, obj, "end_old_secrets")
-    edit.set({"replaced_secrets": []})
+    edit.set(edit.obj.without_old_secrets(edit.obj.secret))
     return edit.save()

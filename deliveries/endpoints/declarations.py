@@ -1,6 +1,7 @@
 """Making an endpoint or a connection match a script's declaration, through the ordinary writes."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 
 from django.core.exceptions import ValidationError
 from django.db import transaction
@@ -10,6 +11,7 @@ from capture.core.declaring import defaults_of
 from capture.core.writing import Changes
 from deliveries.endpoints import channels, configuration, connections
 from deliveries.models import Audience, Channel, Connection, Endpoint
+from deliveries.models.endpoints import read_secret
 from deliveries.queue import opt_outs
 from deliveries.transports.kind import Setting
 from deliveries.transports.kinds import KINDS, connection_kinds
@@ -32,6 +34,8 @@ def declare_endpoint(actor: Actor, endpoint: Endpoint, declared: Changes) -> End
         return configuration.save_endpoint(actor, endpoint, values | {"channels": wanted})
 
     if secret := values.pop("secret", None):
+        with suppress(ValidationError):  # Rotating names the fault.
+            endpoint.refuse_replaced(read_secret(secret))
         configuration.rotate_secret(actor, endpoint, secret)
     endpoint = configuration.save_endpoint(actor, endpoint, values)
     oldest = {(each.name, each.kind): each for each in reversed(present)}

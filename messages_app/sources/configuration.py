@@ -29,7 +29,7 @@ def save_source(actor: Actor, source: Source, changes: Changes) -> Source:
     values["default_event_type"] = event_type or (GENERIC_EVENT_TYPE if provider == Provider.GENERIC else "")
     if "secret" in values:
         _check_secret(edit, provider, values["secret"])
-        values["replaced_secrets"] = []
+        values |= source.without_old_secrets(values["secret"])
     edit.set(values, fixed=["provider"])
     return edit.save()
 
@@ -41,6 +41,7 @@ def declare_source(actor: Actor, source: Source, declared: Changes) -> Source:
     if source._state.adding:
         return save_source(actor, source, values)
     secret = values.pop("secret")
+    source.refuse_replaced(secret)
     return rotate_secret(actor, save_source(actor, source, values), secret)
 
 
