@@ -331,7 +331,10 @@ REST_FRAMEWORK = {
 DRF_STANDARDIZED_ERRORS = {"EXCEPTION_HANDLER_CLASS": "capture.core.api.errors.ExceptionHandler"}
 SPECTACULAR_SETTINGS = {
     "TITLE": "Capture",
-    "DESCRIPTION": "Publish a message once. Capture delivers it to every channel that subscribes to it.",
+    "DESCRIPTION": (
+        "Publish a message once. Capture delivers it to every channel that subscribes to it.\n\n"
+        "To try a route, press **Authorize** and enter an API key. `capture createkey USER` prints one."
+    ),
     "VERSION": "1",
     "SCHEMA_PATH_PREFIX": "/api",
     "COMPONENT_SPLIT_REQUEST": True,

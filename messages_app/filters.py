@@ -9,6 +9,7 @@ from capture.core.actors import Actor, actor_of
 from capture.core.db.indexes import one_of
 from capture.core.filters import ListFilter, RangeFilter, TextFilter, matching_any
 from deliveries.models import Addressee, Delivery
+from deliveries.models.event_types import refuse_pattern
 from deliveries.queue.searching import as_id, digests_for, fold, of_customer, spellings, to_recipient
 from messages_app.models import Message, MessageStatus, Tag
 from messages_app.statuses import having_status
@@ -36,7 +37,7 @@ def search(messages: QuerySet[Message], text: str, actor: Actor) -> QuerySet[Mes
 class MessageFilter(ListFilter):
     q = TextFilter(method="search", label="Search", help_text=SEARCH_HELP)
     status = django_filters.ChoiceFilter(choices=MessageStatus.choices, method="by_status", label="Status")
-    event_type = TextFilter(label="Event type")
+    event_type = TextFilter(label="Event type", validators=[refuse_pattern])
     customer_id = TextFilter(method="by_customer", label="Customer")
     project = TextFilter(field_name="environment__project__slug", label="Project")
     range = RangeFilter(label="Time")

@@ -67,6 +67,19 @@ def test_every_operation_has_a_real_target(api, operations, targets):
     assert lacking == []
 
 
+def test_every_example_on_the_docs_page_is_accepted(api, operations, targets):
+    statuses = {}
+    for operation in operations:
+        content = operation.definition.raw.get("requestBody", {}).get("content", {})
+        for example in content.get("application/json", {}).get("examples", {}).values():
+            path = operation.path.format_map(targets(operation.path) | {"key": "new"})
+            with transaction.atomic():
+                statuses[operation.label] = api.request(operation.method.upper(), path, example["value"]).status_code
+                transaction.set_rollback(True)
+    assert {"POST /api/messages", "POST /api/endpoints", "POST /api/failed/search"} <= statuses.keys()
+    assert {label: status for label, status in statuses.items() if status >= 300} == {}
+
+
 def test_no_request_gets_a_500_or_an_answer_outside_the_schema(api, operations, targets):
     for operation in operations:
         cases = st.one_of(operation.as_strategy(generation_mode=mode) for mode in GenerationMode)

@@ -3,6 +3,7 @@ from typing import Any
 from rest_framework import serializers
 
 from capture.core.actors import CUSTOMER, Role, actor_of
+from capture.core.api.schema import example_request
 from capture.core.api.serializers import OptionalNameField, StrictModelSerializer, StrictSerializer
 from capture.core.api.views import ConfigurationViewSet
 from capture.core.models import Scope
@@ -54,6 +55,7 @@ class ThrottleSerializer(StrictSerializer):
         return instance
 
 
+@example_request(kind="webhook", url="https://example.com/hook")
 class ChannelSerializer(StrictModelSerializer[Channel]):
     """Only those who may edit a channel see its host, settings, options, members, filter, templates and throttle."""
 

@@ -4,6 +4,7 @@ from rest_framework import mixins, serializers
 from rest_framework.request import Request
 
 from capture.core.actors import Role, actor_of
+from capture.core.api.schema import example_request
 from capture.core.api.serializers import DeclarableSerializer, OptionalNameField
 from capture.core.api.views import ConfigurationViewSet
 from capture.core.exceptions import Denied
@@ -16,6 +17,7 @@ FOR_DEVELOPERS = ("id", "key", "name", "kind")
 HEALTH = ("failing_since", "failing_because", "advice", "reports_read_at", "reports_failing_because")
 
 
+@example_request(name="Relay", kind="smtp", host="mail.example.com", port=587, from_address="alerts@example.com")
 class ConnectionSerializer(DeclarableSerializer[Connection]):
     """An answer has only the settings of the connection's kind, and for a Developer none."""
 

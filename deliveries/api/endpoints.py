@@ -9,6 +9,7 @@ from rest_framework.response import Response
 from rest_framework.serializers import BaseSerializer
 
 from capture.core.actors import CUSTOMER, actor_of
+from capture.core.api.schema import example_request
 from capture.core.api.serializers import (
     DeclarableSerializer,
     NameField,
@@ -94,6 +95,9 @@ class EndpointSerializer(DeclarableSerializer[Endpoint]):
         return endpoint.disabled_because or None
 
 
+@example_request(
+    name="Billing", event_types=["invoice.*"], channels=[{"kind": "webhook", "url": "https://example.com/hook"}]
+)
 class NewEndpointSerializer(EndpointSerializer):
     channels: Any = serializers.ListSerializer(
         child=ChannelSerializer(), allow_empty=False, max_length=channels.MAX_CHANNELS, source="active_channels"

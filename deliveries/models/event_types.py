@@ -32,5 +32,9 @@ def validate_patterns(patterns: list[str]) -> None:
 def validate_publishable(event_type: str) -> None:
     if event_type.startswith(RESERVED_PREFIX):
         raise ValidationError(f"Event types under {RESERVED_PREFIX!r} are Capture's own.", code="reserved")
+    refuse_pattern(event_type)
+
+
+def refuse_pattern(event_type: str) -> None:
     if event_type == ANY or event_type.endswith(f".{ANY}"):
         raise ValidationError("That is a pattern for endpoints to subscribe with. Name one event type.", "bad_pattern")

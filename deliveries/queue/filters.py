@@ -25,6 +25,7 @@ from deliveries.models import (
     with_status,
 )
 from deliveries.models.endpoints import Health
+from deliveries.models.event_types import refuse_pattern
 from deliveries.queue import searching, transitions
 from deliveries.transports.outcomes import SuppressionCause
 
@@ -74,10 +75,10 @@ class DeliveryFilter(ListFilter):
     held = TextFilter(
         method="held_back", label="Held back", help_text="What a throttle's summary stands for, by the id in its link."
     )
-    endpoint = TextFilter(label="Target")
+    endpoint = TextFilter(label="Target", help_text="An endpoint's id.")
     channel = TextFilter(method="by_channel", label="Channel")
     message = TextFilter(label="Message", method="by_message")
-    event_type = TextFilter(field_name="message__event_type", label="Event type")
+    event_type = TextFilter(field_name="message__event_type", label="Event type", validators=[refuse_pattern])
     status = django_filters.ChoiceFilter(choices=Status.choices, method="by_status", label="Status")
     source_kind = django_filters.ChoiceFilter(choices=SourceKind.choices, method="by_source_kind", label="Source")
     range = RangeFilter(label="Time")

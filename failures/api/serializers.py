@@ -5,6 +5,7 @@ from django.conf import settings
 from django.http import QueryDict
 from rest_framework import serializers
 
+from capture.core.api.schema import example_request
 from capture.core.api.serializers import NameField, OptionalNameField, StrictSerializer
 from capture.core.db import ids
 from deliveries.models import FailureKind
@@ -25,6 +26,7 @@ def _moment(help_text: str) -> serializers.DateTimeField:
     return serializers.DateTimeField(required=False, allow_null=True, help_text=help_text)
 
 
+@example_request(range="12h", category="timeout")
 class FailureFilterSerializer(StrictSerializer):
     """Selects unresolved failures, as the Failed page's filters do. A failure must match every field given."""
 

@@ -1,4 +1,5 @@
 from collections.abc import Sequence
+from contextlib import nullcontext
 from functools import cache
 from typing import Any
 
@@ -31,6 +32,7 @@ from messages_app.api.serializers import (
     NewMessageSerializer,
     ReceiptSerializer,
     TestSendSerializer,
+    naming_message,
 )
 from messages_app.fanout import TooManyDeliveries
 from messages_app.filters import MessageFilter
@@ -146,12 +148,13 @@ class MessageViewSet(KeyedView, mixins.ListModelMixin, viewsets.GenericViewSet[M
         source_ip, key_name = self.actor.ip, self.actor.key.name
         traceparent = read_traceparent(self.request.META.get("HTTP_TRACEPARENT", ""))
         messages, named = [], [item.pop("to", None) or () for item in items]
-        for item in items:
+        for position, item in enumerate(items):
             tags, files = item.pop("tags", None), item.pop("attachments", None) or ()
             message = Message(**item | {"publisher": item.get("publisher") or key_name, "source_ip": source_ip})
             message.new_tags, message.traceparent = tags or (), traceparent
             message.user_id = self.actor.key.user_id
-            attachments.attach(message, [(f["filename"], f.get("content_type", ""), f["content"]) for f in files])
+            with naming_message(position) if self.action == "batch" else nullcontext():
+                attachments.attach(message, [(f["filename"], f.get("content_type", ""), f["content"]) for f in files])
             messages.append(message)
         if any(named):
             self._address(messages, named)

@@ -1,3 +1,5 @@
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -8,7 +10,9 @@ from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
+from capture.core.api.schema import example_request
 from capture.core.api.serializers import NameField, OptionalNameField, StrictSerializer
+from capture.core.exceptions import TooLarge
 from deliveries.api.deliveries import DeliverySerializer
 from deliveries.models import Attachment, SourceKind
 from deliveries.models.event_types import validate_publishable
@@ -74,6 +78,7 @@ class NewAttachmentSerializer(StrictSerializer):
         return text and attachments.clean_content_type(text)
 
 
+@example_request(event_type="invoice.paid", payload={"invoice": 1042})
 class NewMessageSerializer(StrictSerializer):
     event_type = NameField(validators=[validate_publishable], help_text="What happened, such as `invoice.paid`.")
     payload = PayloadField(help_text="Any JSON value. It is delivered byte for byte.")
@@ -124,8 +129,28 @@ class NewMessageSerializer(StrictSerializer):
         return attrs
 
 
+@contextmanager
+def naming_message(position: int) -> Iterator[None]:
+    """A 413 has no `attr`, so its text says which of a batch's messages is at fault."""
+    try:
+        yield
+    except TooLarge as error:
+        raise TooLarge(f"messages.{position}: {error.detail}") from None
+
+
+class MessageListSerializer(serializers.ListSerializer[Any]):
+    def to_internal_value(self, data: Any) -> Any:
+        return super().to_internal_value(list(enumerate(data)) if isinstance(data, list) else data)
+
+    def run_child_validation(self, data: Any) -> Any:
+        position, message = data
+        with naming_message(position):
+            return super().run_child_validation(message)
+
+
+@example_request(messages=[{"event_type": "invoice.sent", "payload": {"invoice": number}} for number in (1043, 1044)])
 class BatchSerializer(StrictSerializer):
-    messages = NewMessageSerializer(many=True)
+    messages = MessageListSerializer(child=NewMessageSerializer())
 
 
 class TestSendSerializer(StrictSerializer):

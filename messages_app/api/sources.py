@@ -6,6 +6,7 @@ from rest_framework.response import Response
 
 from capture.core.actors import Role
 from capture.core.api.declaring import ByKeyView
+from capture.core.api.schema import example_request
 from capture.core.api.serializers import (
     DeclarableSerializer,
     NameField,
@@ -20,6 +21,7 @@ from messages_app.models import Source
 from messages_app.sources import configuration
 
 
+@example_request(name="Prometheus", provider="alertmanager", secret="A-LONG-RANDOM-STRING")  # noqa: S106
 class SourceSerializer(DeclarableSerializer[Source]):
     kind = serializers.ChoiceField(
         SourceKind.choices, required=False, help_text="By default `alerting` for Alertmanager and Grafana, else `api`."

@@ -39,6 +39,8 @@ class ExceptionHandler(handler.ExceptionHandler):
             return exceptions.PermissionDenied(str(exc))
         if isinstance(exc, Http404):
             return exceptions.NotFound()
+        if isinstance(exc, exceptions.NotAuthenticated) and exc.detail == exc.default_detail:
+            exc.detail = exceptions.ErrorDetail("Send an API key as `Authorization: Bearer KEY`.", exc.default_code)
         if isinstance(exc, exceptions.UnsupportedMediaType):
             return exceptions.UnsupportedMediaType("", "Send JSON, with the header Content-Type: application/json.")
         return super().convert_known_exceptions(exc)
@@ -76,4 +78,4 @@ def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
 @csrf_exempt
 def unknown_route(request: HttpRequest) -> HttpResponse:
     hint = " Routes have no trailing slash." if request.path.endswith("/") else ""
-    return error_response(request, exceptions.NotFound(f"The API has no such route.{hint}"))
+    return error_response(request, exceptions.NotFound(f"The API has no such route.{hint} /api/docs lists them all."))

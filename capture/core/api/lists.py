@@ -11,7 +11,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
-from capture.core.api.serializers import refuse_unknown
+from capture.core.api.serializers import describe_choices, refuse_unknown
 from capture.core.filters import ListFilter
 from capture.core.origins import public_link
 from capture.core.paging import PageForm, page_of
@@ -29,7 +29,18 @@ class StrictFilterBackend(DjangoFilterBackend):
         ]:
             cause = ValidationError("Give a value, or leave the parameter out.", "blank")
             raise ValidationError(dict.fromkeys(blank, cause))
+        # Only the last value would count.
+        if repeated := [name for name, values in request.query_params.lists() if len(set(values)) > 1]:
+            cause = ValidationError("Give this parameter once. Send a request for each value.", "repeated")
+            raise ValidationError(dict.fromkeys(repeated, cause))
         return super().filter_queryset(request, queryset, view)
+
+    def get_filterset(self, request: Request, queryset: QuerySet[Any], view: APIView) -> Any:
+        if filterset := super().get_filterset(request, queryset, view):
+            for field in filterset.form.fields.values():
+                if choices := getattr(field, "choices", None):
+                    field.error_messages["invalid_choice"] = describe_choices(value for value, _ in choices)
+        return filterset
 
 
 class NewestFirstPagination(BasePagination):

@@ -1,16 +1,19 @@
 """The OpenAPI schema."""
 
 import re
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 from drf_spectacular import openapi
 from drf_spectacular.extensions import OpenApiAuthenticationExtension
 from drf_spectacular.plumbing import get_doc
-from drf_spectacular.utils import OpenApiParameter
+from drf_spectacular.utils import OpenApiExample, OpenApiParameter, extend_schema_serializer
 from rest_framework import serializers
 
 from capture.core.api.admission import admitted
 from capture.core.models import Scope
+
+S = TypeVar("S", bound=type[serializers.Serializer[Any]])
 
 _STANDARD_SUMMARIES = {
     "list": "List {many}, newest first",
@@ -19,6 +22,11 @@ _STANDARD_SUMMARIES = {
     "partial_update": "Change one {one}",
     "destroy": "Delete one {one}",
 }
+
+
+def example_request(**body: Any) -> Callable[[S], S]:
+    """For a serializer. The docs page would otherwise offer a body with every field, which Capture refuses."""
+    return extend_schema_serializer(examples=[OpenApiExample("Example", body, request_only=True)])
 
 
 class ErrorSerializer(serializers.Serializer[Any]):
@@ -68,6 +76,9 @@ class AutoSchema(openapi.AutoSchema):
         if operation:
             error = {"application/json": {"schema": self.resolve_serializer(ErrorResponseSerializer, "response").ref}}
             operation["responses"]["default"] = {"description": "The request was refused.", "content": error}
+            if self.method == "PATCH":  # The serializer's example is for creating, and has fields that cannot change.
+                body = operation["requestBody"]["content"]["application/json"]
+                body["examples"] = {"Example": {"value": {"name": "A new name"}}}
         return operation
 
 

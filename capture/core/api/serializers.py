@@ -1,8 +1,9 @@
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from typing import Any, TypeVar
 
 from django.db.models import Model
+from django.utils.functional import cached_property
 from django.utils.text import Truncator
 from rest_framework import serializers
 from rest_framework.exceptions import ErrorDetail
@@ -27,7 +28,19 @@ def refuse_unknown(given: Mapping[str, Any], known: list[str], noun: str = "fiel
         raise serializers.ValidationError(errors)
 
 
+def describe_choices(values: Iterable[object]) -> str:
+    return f"Choose one of: {', '.join(str(value) for value in values if value)}."
+
+
 class StrictSerializer(serializers.Serializer[Any]):
+    @cached_property
+    def fields(self) -> Any:
+        fields = super().fields
+        for field in fields.values():
+            if isinstance(each := getattr(field, "child", field), serializers.ChoiceField):
+                each.error_messages["invalid_choice"] = describe_choices(each.choices)
+        return fields
+
     def to_internal_value(self, data: Any) -> Any:
         if isinstance(data, Mapping):
             refuse_unknown(data, [name for name, field in self.fields.items() if not field.read_only])

@@ -84,9 +84,13 @@ def test_createkey_refusals(user_with, arguments, complaint):
         ("/api/messages?q=caf%e9", 400, "UTF-8"),
         ("/api/messages/a%00b", 400, "NUL"),
         ("/api/messages?statsu=failed", 400, "Did you mean 'status'?"),
-        ("/api/deliveries?status=lost", 400, "status"),
+        ("/api/deliveries?status=lost", 400, "Choose one of: pending, deferred,"),
+        ("/api/messages?status=failed&status=pending", 400, "Give this parameter once"),
+        ("/api/endpoints?customer_id=a&customer_id=b", 400, "Give this parameter once"),
+        ("/api/messages?event_type=invoice.*", 400, "Name one event type"),
+        ("/api/deliveries?event_type=*", 400, "Name one event type"),
         ("/api/deliveries?endpoint=ep_1", 400, "endpoint"),
-        ("/api/messages?range=1y", 400, "range"),
+        ("/api/messages?range=1y", 400, "24h, 7d, 30d, all"),
         ("/api/messages?limit=501", 400, "500"),
         ("/api/messages?limit=0", 400, "limit"),
         ("/api/audit?cursor=x", 400, "cursor"),
@@ -98,6 +102,34 @@ def test_createkey_refusals(user_with, arguments, complaint):
 def test_bad_urls(api, url, status, cause):
     error = error_of(api.request("GET", url, expect=status).json())
     assert cause in " ".join(map(str, error.values()))
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "choices"),
+    [
+        ("/api/endpoints", {"name": "a", "channels": [{"kind": "email"}]}, "mail"),
+        ("/api/sources", {"name": "a", "secret": "s", "provider": "gitlab"}, "alertmanager, grafana"),
+        ("/api/failed/search", {"statuses": ["lost"]}, "failed"),
+    ],
+)
+def test_a_wrong_choice_names_the_right_ones(api, path, body, choices):
+    detail = error_of(api.post(path, body, expect=400))["detail"]
+    assert detail.startswith("Choose one of: ")
+    assert choices in detail
+
+
+@pytest.mark.parametrize("large", [{"payload": "x" * 20}, {"attachments": [{"filename": "a", "content": "eHh4" * 9}]}])
+def test_a_batch_names_the_message_that_is_too_large(api, settings, large):
+    settings.CAPTURE_MAX_PAYLOAD_BYTES = settings.CAPTURE_MAX_ATTACHMENT_BYTES = 10
+    good = {"event_type": "a", "payload": 1}
+    answer = api.post("/api/messages/batch", {"messages": [good, good | large, good]}, expect=413)
+    assert error_of(answer)["detail"].startswith("messages.1: ")
+
+
+def test_a_request_without_a_key_is_told_how_to_send_one(client, db):
+    answer = client.get("/api/messages")
+    assert (answer.status_code, answer["WWW-Authenticate"]) == (401, "Bearer")
+    assert "Authorization: Bearer KEY" in error_of(answer.json())["detail"]
 
 
 def test_a_wrong_method(api):
