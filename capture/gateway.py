@@ -44,6 +44,7 @@ class Gateway:
         # No route takes more. A form can spell each byte of a payload as three, and base64 in JSON two bytes as three.
         self._largest_body = max(
             settings.CAPTURE_MAX_BATCH_BYTES,
+            settings.CAPTURE_MAX_GITHUB_BYTES,
             3 * settings.CAPTURE_MAX_PAYLOAD_BYTES
             + settings.CAPTURE_MAX_ATTACHMENT_BYTES * 3 // 2
             + settings.DATA_UPLOAD_MAX_MEMORY_SIZE,

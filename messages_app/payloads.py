@@ -19,7 +19,11 @@ _ALL_BUT_BRACKETS = re.compile(r'"(?:[^"\\]++|\\.)*+"|[^"\[\]{}]++')
 def check_limits(payload: str) -> None:
     """For text that is known to be JSON."""
     if len(payload.encode()) > settings.CAPTURE_MAX_PAYLOAD_BYTES:
-        raise TooLarge(describe_size_limit())
+        raise TooLarge(describe_size_limit(settings.CAPTURE_MAX_PAYLOAD_BYTES))
+    _check_depth(payload)
+
+
+def _check_depth(payload: str) -> None:
     limit = settings.CAPTURE_MAX_PAYLOAD_DEPTH
     if payload.count("[") + payload.count("{") > limit:
         steps = (1 if bracket in "[{" else -1 for bracket in _ALL_BUT_BRACKETS.sub("", payload))
@@ -27,20 +31,24 @@ def check_limits(payload: str) -> None:
             raise _too_deep()
 
 
-def describe_size_limit() -> str:
-    return f"The payload is over the limit of {settings.CAPTURE_MAX_PAYLOAD_BYTES} bytes."
+def describe_size_limit(limit: int) -> str:
+    return f"The payload is over the limit of {limit} bytes."
 
 
 def validate_payload(text: str) -> None:
+    if len(text.encode()) > (limit := settings.CAPTURE_MAX_PAYLOAD_BYTES):
+        raise ValidationError(describe_size_limit(limit), code="too_large")
+    validate_json(text)
+
+
+def validate_json(text: str) -> None:
     try:
         msgspec.json.decode(surrogates.hide(text.encode()), type=msgspec.Raw)
-        check_limits(text)
+        _check_depth(text)
     except msgspec.DecodeError as error:
         raise ValidationError(describe_json_error(text.encode(), error), code="invalid") from None
     except RecursionError:
         raise _too_deep() from None
-    except TooLarge:
-        raise ValidationError(describe_size_limit(), code="too_large") from None
 
 
 def _too_deep() -> ValidationError:

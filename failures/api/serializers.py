@@ -9,6 +9,7 @@ from capture.core.api.schema import example_request
 from capture.core.api.serializers import NameField, OptionalNameField, StrictSerializer
 from capture.core.db import ids
 from deliveries.models import FailureKind
+from deliveries.models.event_types import refuse_pattern
 from deliveries.queue.transitions import code_of
 from deliveries.transports.outcomes import Cause
 from failures.filters import MAX_IDS, MAX_TEXT, RANGES
@@ -17,9 +18,9 @@ from failures.models.jobs import MAX_RATE, MIN_RATE, NOTE_LENGTH
 from failures.reports import LAPSED
 
 
-def _text(help_text: str | None = None) -> serializers.CharField:
+def _text(help_text: str | None = None, **options: Any) -> serializers.CharField:
     """A blank value, as from an unset variable, is refused. Ignoring it would match everything."""
-    return serializers.CharField(required=False, allow_null=True, max_length=MAX_TEXT, help_text=help_text)
+    return serializers.CharField(required=False, allow_null=True, max_length=MAX_TEXT, help_text=help_text, **options)
 
 
 def _moment(help_text: str) -> serializers.DateTimeField:
@@ -40,7 +41,7 @@ class FailureFilterSerializer(StrictSerializer):
     statuses = serializers.ListField(
         child=serializers.ChoiceField(FailureKind.choices), required=False, allow_empty=False, max_length=10
     )
-    event_type = _text()
+    event_type = _text(validators=[refuse_pattern])
     event_id = _text("The delivery's id.")
     last_message_id = _text("The message's id.")
     session_id = _text()

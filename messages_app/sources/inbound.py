@@ -6,7 +6,6 @@ from datetime import timedelta
 from functools import cached_property
 
 import msgspec
-from django.conf import settings
 from django.core.exceptions import ValidationError
 from rest_framework.exceptions import ParseError
 
@@ -18,12 +17,12 @@ from messages_app import payloads
 class Payload:
     """JSON within the limits, kept as the text that was sent."""
 
-    def __init__(self, raw: bytes) -> None:
-        if len(raw) > settings.CAPTURE_MAX_PAYLOAD_BYTES:
-            raise TooLarge(payloads.describe_size_limit())
+    def __init__(self, raw: bytes, max_bytes: int) -> None:
+        if len(raw) > max_bytes:
+            raise TooLarge(payloads.describe_size_limit(max_bytes))
         try:
             self.text = raw.decode("utf-8-sig")
-            payloads.validate_payload(self.text)
+            payloads.validate_json(self.text)
         except UnicodeDecodeError as error:
             raise ParseError(f"The body is not valid UTF-8 (byte {error.start}).") from None
         except ValidationError as error:
@@ -55,6 +54,7 @@ class Inbound:
     query: Mapping[str, str]
     body: bytes
     is_form: bool
+    max_bytes: int
 
     def header(self, name: str) -> str:
         # WSGI reads a header's bytes as Latin-1.
@@ -62,7 +62,7 @@ class Inbound:
 
     @cached_property
     def payload(self) -> Payload:
-        return Payload(self.body)
+        return Payload(self.body, self.max_bytes)
 
 
 @dataclass(frozen=True)

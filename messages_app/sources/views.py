@@ -9,7 +9,7 @@ from rest_framework.views import APIView
 
 from capture.core.exceptions import TooLarge
 from capture.core.origins import client_ip
-from messages_app.models import Source, SourceRequest
+from messages_app.models import Provider, Source, SourceRequest
 from messages_app.payloads import describe_size_limit
 from messages_app.sources.inbound import Inbound
 from messages_app.sources.receiving import receive
@@ -34,7 +34,8 @@ class ReceiveView(APIView):
 
     def post(self, request: Request, pk: str) -> Response:
         assert self.source
-        return Response({"id": receive(self.source, _read(request), client_ip(request))}, status.HTTP_202_ACCEPTED)
+        inbound = _read(request, self.source.provider)
+        return Response({"id": receive(self.source, inbound, client_ip(request))}, status.HTTP_202_ACCEPTED)
 
     def perform_content_negotiation(self, request: Request, force: bool = False) -> Any:
         """An event is not refused over an Accept header, which its sender may have no way to change."""
@@ -58,11 +59,12 @@ class ReceiveView(APIView):
         return response
 
 
-def _read(request: Request) -> Inbound:
+def _read(request: Request, provider: str) -> Inbound:
     is_form = request.content_type.lower().startswith("application/x-www-form-urlencoded")
-    limit = settings.CAPTURE_MAX_PAYLOAD_BYTES
-    if is_form:
-        limit = len("payload=") + len("%00") * limit
-    if int(request.META.get("CONTENT_LENGTH") or 0) > limit:
-        raise TooLarge(describe_size_limit())
-    return Inbound(request.headers, request.query_params.dict(), request.read(), is_form)
+    max_payload = settings.CAPTURE_MAX_PAYLOAD_BYTES
+    max_body = len("payload=") + len("%00") * max_payload if is_form else max_payload
+    if provider == Provider.GITHUB:  # It cannot be told to send less, and never sends a refused event again.
+        max_payload, max_body = (max(each, settings.CAPTURE_MAX_GITHUB_BYTES) for each in (max_payload, max_body))
+    if int(request.META.get("CONTENT_LENGTH") or 0) > max_body:
+        raise TooLarge(describe_size_limit(max_payload))
+    return Inbound(request.headers, request.query_params.dict(), request.read(), is_form, max_payload)

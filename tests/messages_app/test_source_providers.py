@@ -137,8 +137,16 @@ def test_a_github_form_gives_its_payload_field(api):
     assert (message.payload, message.event_type) == (text, "github.issues.opened")
 
 
+@pytest.mark.parametrize("as_form", [False, True])
+def test_github_may_send_more_than_other_senders(api, as_form):
+    text = f'{{"commits": "{"x" * 4 * 2**20}"}}'
+    body, options = (urlencode({"payload": text}), {"content_type": FORM}) if as_form else (text, {})
+    assert stored(Sender(api, "github").post(body.encode(), **options)).payload == text
+
+
 @pytest.mark.parametrize(("extra", "status"), [("", 202), ("x", 413)])
-def test_the_limit_is_on_a_forms_payload_and_not_on_its_encoding(api, extra, status):
+def test_the_limit_is_on_a_forms_payload_and_not_on_its_encoding(api, settings, extra, status):
+    settings.CAPTURE_MAX_GITHUB_BYTES = settings.CAPTURE_MAX_PAYLOAD_BYTES
     form = urlencode({"payload": f'"{"é" * (2**19 - 1)}{extra}"'})
     Sender(api, "github").post(form.encode(), content_type=FORM, expect=status)
 

@@ -103,7 +103,8 @@ def test_repeats_that_arrive_together_make_one_message(api, provider):
     ],
     ids=["empty", "broken", "latin-1", "deep", "bottomless", "large"],
 )
-def test_an_unusable_body_is_refused_with_its_cause(sender, body, status, complaint):
+def test_an_unusable_body_is_refused_with_its_cause(sender, settings, body, status, complaint):
+    settings.CAPTURE_MAX_GITHUB_BYTES = settings.CAPTURE_MAX_PAYLOAD_BYTES
     error = error_of(sender.post(body, expect=status))
     assert complaint in error["detail"]
     assert error["attr"] is None

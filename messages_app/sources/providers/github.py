@@ -22,14 +22,14 @@ def identify(request: Inbound) -> str:
 def translate(request: Inbound) -> Translation:
     if not (event := request.header("X-GitHub-Event")):
         raise ParseError("The request has no X-GitHub-Event header.")
-    payload = _form_payload(request.body) if request.is_form else request.payload
+    payload = _form_payload(request) if request.is_form else request.payload
     return Translation(".".join(filter(None, ["github", event, payload.get("action")])), payload)
 
 
-def _form_payload(form: bytes) -> Payload:
+def _form_payload(request: Inbound) -> Payload:
     # As bytes, because Django's parser would replace invalid UTF-8 rather than refuse it.
-    for field in form.split(b"&"):
+    for field in request.body.split(b"&"):
         name, _, value = field.partition(b"=")
         if name == b"payload":
-            return Payload(unquote_to_bytes(value.replace(b"+", b" ")))
+            return Payload(unquote_to_bytes(value.replace(b"+", b" ")), request.max_bytes)
     raise ParseError("The form has no 'payload' field. Send JSON with Content-Type: application/json.")

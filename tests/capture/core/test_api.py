@@ -132,6 +132,10 @@ def test_a_request_without_a_key_is_told_how_to_send_one(client, db):
     assert "Authorization: Bearer KEY" in error_of(answer.json())["detail"]
 
 
+def test_a_resubmit_by_pattern_is_refused_since_it_would_match_nothing(api):
+    assert refusal_of(api.post("/api/failed/resubmit", {"event_type": "invoice.*"}, expect=400)) == "bad_pattern"
+
+
 def test_a_wrong_method(api):
     assert refusal_of(api.request("PUT", "/api/messages", expect=405).json()) == "method_not_allowed"
 
