@@ -38,7 +38,7 @@ class StrictSerializer(serializers.Serializer[Any]):
         fields = super().fields
         for field in fields.values():
             if isinstance(each := getattr(field, "child", field), serializers.ChoiceField):
-                each.error_messages["invalid_choice"] = describe_choices(each.choices)
+                each.error_messages = {**each.error_messages, "invalid_choice": describe_choices(each.choices)}
         return fields
 
     def to_internal_value(self, data: Any) -> Any:

@@ -61,7 +61,7 @@ class HasSecret(models.Model):
     def _replaced_digests(self) -> list[str]:
         return [_digest(each) if until else each for each, until in self.replaced_secrets]
 
-    def _keeping(self, working: list[tuple[str, datetime]], *ending: str) -> list[list[str | None]]:
+    def _keeping(self, working: list[tuple[str, datetime]], *ending: str) -> list[object]:
         """A value for `replaced_secrets` in which all but the `working` ones have ended."""
         kept = {_digest(each) for each, _ in working}
         ended = [each for each in dict.fromkeys([*map(_digest, ending), *self._replaced_digests()]) if each not in kept]
