@@ -11,7 +11,7 @@ from typing import Any
 from django.conf import settings
 from django.db import DatabaseError
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
-from django.shortcuts import render
+from django.template.response import TemplateResponse
 from django.utils import timezone
 
 from capture.core.actors import actor_of
@@ -86,7 +86,8 @@ def acts_once(view: View) -> View:
             return once(name, "", lambda: view(request, *args, **kwargs), PAGE_LIFE, session)
         except Conflict as conflict:
             title = "Already done" if conflict.get_codes() == _ALREADY_DONE else "Nothing was done"
-            return render(request, "400.html", {"title": title, "cause": conflict}, status=409)
+            # The portal reads the context, to say the same on a page of its own.
+            return TemplateResponse(request, "400.html", {"title": title, "cause": conflict}, status=409).render()
 
     return guarded
 

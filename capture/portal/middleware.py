@@ -11,12 +11,12 @@ from django.utils.cache import add_never_cache_headers
 from capture.core.db.connecting import OUTAGES
 from capture.core.middleware import Handler
 from capture.portal.visits import COOKIE, Visit
+from deliveries.templatetags.reasons import for_customer
 
 _ERRORS = {
     400: ("That did not work", "The request could not be read, so nothing was done."),
     403: ("Not allowed", "Nothing was done. Your access is read-only, or does not cover this."),
     404: ("Not found", "There is no such page. What it showed may have been deleted."),
-    409: ("Already done", "This was sent before, so nothing was done again."),
     410: (
         "Get a new link",
         "This link has been used or has expired. Go back to where you found it, and open your webhooks again.",
@@ -40,6 +40,8 @@ def portal(get_response: Handler) -> Handler:
             if status == 403 and not (visit.is_by_staff or COOKIE in request.COOKIES):
                 status = 410  # A form that outlived its cookie fails the CSRF check first.
             title, cause = _ERRORS.get(status) or _ERRORS[status // 100 * 100]
+            if status == 409 and (told := getattr(response, "context_data", None)):
+                title, cause = told["title"], for_customer(str(told["cause"]))
             # Anyone can guess at an endpoint's id, so its errors do not say whose it is.
             context = {"visit": visit.name, "portal": None if visit.is_by_staff else look, "status": status}
             page = render_to_string("portal/error.html", context | {"title": title, "cause": cause})
