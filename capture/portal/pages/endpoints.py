@@ -107,7 +107,7 @@ class DeletePage(PortalView):
 class SecretPage(PortalView):
     def get(self, request: HttpRequest) -> HttpResponse:
         secret = configuration.reveal_secret(self.actor, self.endpoint)
-        return self.show("secret", endpoint=self.endpoint, secret=secret)
+        return self.show("secret", endpoint=self.endpoint, secret=secret, typed=request.POST.get("secret", ""))
 
     def post(self, request: HttpRequest) -> HttpResponse:
         with self.telling_refusals():
@@ -117,7 +117,8 @@ class SecretPage(PortalView):
             else:
                 configuration.rotate_secret(self.actor, self.endpoint, request.POST.get("secret", "").strip() or None)
                 messages.success(request, "The secret is replaced. Give the new one to your receiver.")
-        return self.lead_to("secret", self.endpoint.pk)
+            return self.lead_to("secret", self.endpoint.pk)
+        return self.get(request)
 
 
 class EndpointAction(PortalView):
