@@ -83,6 +83,11 @@ class ChannelForm(Form):
             url.widget.attrs["placeholder"] = f"{channel.host}/…"
             url.help_text = "Leave it empty to keep the present one."
 
+    def refuse(self, name: str, errors: Any) -> None:
+        super().refuse(name, errors)
+        if name in self.fields and not self.data.get(self.add_prefix(name)):
+            self[name].help_text = self[name].help_text.replace(" Leave it empty to keep it.", "")
+
     @property
     def advanced(self) -> dict[str, list[forms.BoundField]]:
         named = sections(self.connection, shared=False)

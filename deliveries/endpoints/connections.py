@@ -62,7 +62,7 @@ def checked_settings(
         if not after[name] and (setting.is_required or after.get(setting.required_with)):
             edit.refuse(name, "This field is required.", "required")
         elif has_moved and setting.is_needed_after_move and after[name] and name not in entered:
-            edit.refuse(name, "The connection now leads elsewhere, so enter this again.", "required")
+            edit.refuse(name, "It would now be sent to another address, so enter it again.", "required")
     for name, fault in connection.transport.faults(after) if not own.keys() & edit.errors else ():
         edit.refuse(name, fault, "required")
 

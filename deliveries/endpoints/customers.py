@@ -149,7 +149,8 @@ def refuse_carrying_secrets(edit: Edit[Channel], connection: Connection, changes
         is_kept = connection.values[setting.name] and setting.name not in {*changes, *edit.errors}
         is_borrowed = setting.is_needed_after_move and (has_new_url or setting.section in touched)
         if is_kept and (is_borrowed or setting.section in moved):
-            edit.refuse(setting.name, "What goes with this has changed, so enter it again or clear it.", "required")
+            what = "The URL" if has_new_url and is_borrowed else f"Another {setting.section} setting"
+            edit.refuse(setting.name, f"{what} has changed, so enter this again or remove it.", "required")
 
 
 def _holds_messages_of_others(endpoint: Endpoint) -> bool:

@@ -77,6 +77,11 @@ def test_from_the_link_to_a_repaired_failure(is_framed, page, live, live_server,
     expect(portal.get_by_role("heading", level=1)).to_contain_text("Succeeded")
     press("All deliveries", "link")
     press("Resubmit failures", "link")
+    since = portal.get_by_label("Since")
+    counted_since = since.input_value()
+    since.fill("2099-01-01T00:00")
+    expect(portal.get_by_role("button", name="Resubmit 2")).to_be_hidden()
+    since.fill(counted_since.removesuffix(":00"))
     press("Resubmit 2")
     expect(portal.get_by_text("0 of 2 sent")).to_be_visible()
     work()
@@ -103,7 +108,7 @@ def test_two_tabs_keep_their_own_customers(page, live, receiver):
     page.get_by_role("button", name="Pause").click()
     expect(page.get_by_role("button", name="Resume")).to_be_visible()
     tabs["rival"].reload()
-    expect(tabs["rival"].locator(".rows")).to_contain_text("Of rival Nothing sent yet")
+    expect(tabs["rival"].locator(".rows")).to_contain_text("Of rival URL not tried yet")
 
 
 @pytest.mark.parametrize("has_scripts", [True, False])
