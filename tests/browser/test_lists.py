@@ -218,3 +218,12 @@ def test_long_names_are_whole_and_every_column_and_the_first_failure_are_in_view
 
     page.goto("/deliveries")
     assert page.get_by_text("INV-2026-000123").first.bounding_box()["height"] < 25
+
+
+def test_back_returns_to_the_same_row_of_a_list(api, browse, operator):
+    api.post("/api/messages/batch", {"messages": [{"event_type": "a", "payload": 1}] * 50})
+    walk = Walk(browse, operator, "Messages")
+    last = walk.page.locator("#results tbody a").last
+    walk.settle(last.click)
+    walk.settle(walk.page.go_back)
+    expect(last).to_be_in_viewport()

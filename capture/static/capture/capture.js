@@ -47,5 +47,15 @@ document.addEventListener("submit", ({ target, submitter }) => {
   if (target.matches("[data-once]")) submitter.disabled = true;
 });
 
+// Back loads a page afresh, and by then the browser has cut its position down to fit the page that was left.
+document.addEventListener("htmx:beforeHistoryUpdate", () => history.replaceState({ ...history.state, scrollY }, ""));
+// htmx empties the state before it reloads.
+addEventListener("popstate", ({ state }) => state?.scrollY && sessionStorage.setItem("scrollY", state.scrollY));
+addEventListener("load", () => {
+  const left = sessionStorage.getItem("scrollY");
+  if (left) setTimeout(() => scrollTo(0, left)); // After the browser's own try.
+  sessionStorage.removeItem("scrollY");
+});
+
 // Without this, a click would seem to do nothing while the server is away.
 document.addEventListener("htmx:sendError", () => alert("Capture cannot be reached. Try again shortly."));
