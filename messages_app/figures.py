@@ -17,7 +17,7 @@ from messages_app.statuses import RULES, success_rate
 
 @dataclass(frozen=True)
 class Figures:
-    sent: Count
+    published: Count
     success_rate: float | None
     # Set when the rate covers only this many of the day's latest messages.
     rated_at_most: int | None
@@ -28,15 +28,15 @@ class Figures:
 def figures_for(actor: Actor, environment_ids: list[int]) -> Figures:
     since = timezone.now() - timedelta(hours=24)
     today = Message.objects.visible_to(actor, since).filter(environment__in=environment_ids)
-    sent = Count.of(today, 10 * CAP)
-    if is_capped := sent.value > CAP:
+    published = Count.of(today, 10 * CAP)
+    if is_capped := published.value > CAP:
         since = today.order_by("-pk").values_list("created_at", flat=True)[CAP - 1]
     deliveries = Delivery.objects.visible_to(actor).filter(environment__in=environment_ids)
     rated = deliveries.filter(pk__gte=first_id("dlv", since), message__gte=first_id("msg", since))
     shown = deliveries.filter(with_readable_message(actor))
     has_failed = Exists(deliveries.filter(RULES[MessageStatus.FAILED], message=OuterRef("message")))
     return Figures(
-        sent=sent,
+        published=published,
         success_rate=success_rate(rated),
         rated_at_most=CAP if is_capped else None,
         # SQLite uses the index of those that are retrying only for its order.

@@ -1,20 +1,24 @@
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
+from urllib.parse import urlsplit
 
 from django.contrib import messages as notices
+from django.core.exceptions import ValidationError
 from django.db.models import Case, QuerySet, Sum, When, prefetch_related_objects
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import get_object_or_404
 from rest_framework.exceptions import APIException
 
 from capture.core.api.errors import error_response
+from capture.core.filters import TextField
 from capture.core.origins import public_link
 from capture.core.pages.views import Action, SupportPage, SupportView
 from deliveries.models import Delivery, Endpoint, Status
 from deliveries.pages.cards import cards_for
 from deliveries.pages.selection import key_of, list_holding
 from deliveries.pages.views import SelectionListPage
+from deliveries.queue.searching import to_recipient
 from messages_app import actions, addressing, attachments
 from messages_app.figures import figures_for
 from messages_app.filters import MessageFilter
@@ -92,11 +96,22 @@ class MessagePage(SupportPage):
     def usual_way_back(self) -> str:
         return list_holding(self.request, "messages", self.message.environment_id)
 
+    def searched_for(self, deliveries: QuerySet[Delivery]) -> list[str]:
+        """Those to the address whose search led here. Masks are too alike to tell them by."""
+        try:
+            text = TextField().clean(self.back and QueryDict(urlsplit(self.back.url).query).get("q"))
+        except ValidationError:
+            return []
+        theirs = to_recipient(text)
+        return list(deliveries.filter(theirs).values_list("pk", flat=True)[:DELIVERIES_SHOWN]) if theirs else []
+
     def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
         message = self.message
         deliveries = Delivery.objects.visible_to(self.actor).filter(message=message)
-        trouble_first = deliveries.order_by(TROUBLE_FIRST, "pk")
-        shown = list(trouble_first.for_display()[: DELIVERIES_SHOWN + 1])
+        wanted = self.searched_for(deliveries)
+        ordered = deliveries.order_by(Case(When(pk__in=wanted, then=0), default=1), TROUBLE_FIRST, "pk")
+        shown = list(ordered.for_display()[: DELIVERIES_SHOWN + 1])
+        cards = cards_for(self.actor, shown[:DELIVERIES_SHOWN])
         is_cut = len(message.payload) > PAYLOAD_PREVIEW
         payload = message.payload if is_cut or message.why_withheld else laid_out(message.payload)
         addressees = addressing.visible_to(self.actor, message)
@@ -108,7 +123,8 @@ class MessagePage(SupportPage):
             attachments=attachments.listed(message),
             message=message,
             message_selection=key_of(message.environment),
-            cards=sorted(cards_for(self.actor, shown[:DELIVERIES_SHOWN]), key=lambda card: card.place),
+            cards=sorted(cards, key=lambda card: (card.delivery.pk not in wanted, card.place)),
+            searched_for=wanted,
             has_more=len(shown) > DELIVERIES_SHOWN,
             endpoints=Endpoint.objects.filter(pk__in=deliveries.values("endpoint")).order_by("name")[:DELIVERIES_SHOWN],
             attempt_count=deliveries.aggregate(count=Sum("attempt_count", default=0))["count"],

@@ -51,9 +51,9 @@ def test_each_tab_holds_its_own_status(support, one_of_each):
 
 def test_after_a_day_only_what_is_unresolved_stays_in_the_figures(support, one_of_each, later):
     unresolved = {"Retrying now": "1", "Failed, unresolved": "1"}
-    assert see(support, "/messages").tiles == {"Sent in 24 hours": "7", "Success rate, 24 h": "33.3%"} | unresolved
+    assert see(support, "/messages").tiles == {"Published, 24 h": "7", "Success rate, 24 h": "33.3%"} | unresolved
     later(hours=25)
-    assert see(support, "/messages").tiles == {"Sent in 24 hours": "0", "Success rate, 24 h": "—"} | unresolved
+    assert see(support, "/messages").tiles == {"Published, 24 h": "0", "Success rate, 24 h": "—"} | unresolved
 
 
 def test_each_reader_sees_the_status_and_figures_of_their_own_endpoint(api, receiver, logged_in, user_with, support):

@@ -8,6 +8,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from capture.core import filters
+from messages_app.pages import messages
 from tests.support.api import Api, error_of
 from tests.support.mailbox import Mailbox
 from tests.support.screens import export, see
@@ -196,3 +197,26 @@ def test_a_numeric_tag_can_be_read_and_corrected(api, mail, support, path, tag):
         False,
     )
     assert event_types(mistyped.press("Apply", q=tag)) == ["wanted"]
+
+
+@BOTH
+def test_invisible_marks_around_a_pasted_search_are_ignored(api, mail, support, path):
+    mail(ADA, "wanted")
+    message = api.publish(1, "wanted", tags=["INV-7"])
+    for text in ("INV-7\u200e", f"\u202a {message['id']}\u202c "):
+        assert event_types(search(support, path, text)) == ["wanted"], text
+
+
+def test_a_message_shows_first_the_delivery_to_the_address_that_found_it(api, mail, support, monkeypatch):
+    monkeypatch.setattr(messages, "DELIVERIES_SHOWN", 2)
+    alike = ["ann@example.com", "amy@example.com", ADA]
+    for address in alike:
+        mail(address, "wanted")
+    message = api.publish(1, "wanted", tags=["INV-7"])
+    for address in alike:
+        page = search(support, "/messages", address).follow(message["id"])
+        assert re.findall(r'aria-label="Delivery (\w+)"', page.html)[:1] == api.ids("/api/deliveries", q=address)
+        assert page.text.count("Matches your search") == 1
+    assert "Matches your search" not in search(support, "/messages", "INV-7").follow(message["id"]).text
+    for unreadable in ("sealed.gAAAAAB" + "x" * 90, "%00"):
+        see(support, f"/messages/{message['id']}", back=f"/messages?q={unreadable}")

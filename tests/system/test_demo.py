@@ -18,7 +18,7 @@ def log_in(demo, username, password):
     page = session.post(
         f"{demo.origin}/login", {"username": username, "password": password, "csrfmiddlewaretoken": token}
     )
-    assert "Sent in 24 hours" in text_of(page.text)
+    assert "Published, 24 h" in text_of(page.text)
     return session
 
 

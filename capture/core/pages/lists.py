@@ -25,6 +25,8 @@ M = TypeVar("M", bound=Model)
 
 EXPORT_BATCH = 1000
 LONGEST_URL = 8000
+# Text that is copied from a mail or a chat often has invisible marks at its ends.
+_PADDING = "\u200b\u200e\u200f\u202a\u202b\u202c\u202d\u202e\u2060\u2066\u2067\u2068\u2069\ufeff"
 
 
 @method_decorator(csrf_exempt, name="dispatch")  # A post changes nothing, and only leads to a URL.
@@ -65,7 +67,7 @@ class ListPage(SupportPage, Generic[M]):
         """The posted filters. The form posts to keep addresses out of URLs. Typed text replaces a hidden value."""
         query, fields = QueryDict(mutable=True), self.filterset_class().form.fields
         for name in (*self.display_parameters, *fields):
-            posted = [raw.strip() for raw in self.request.POST.getlist(name)]
+            posted = [raw.strip().strip(_PADDING).strip() for raw in self.request.POST.getlist(name)]
             if len(posted) == 2 and sealing.is_sealed(posted[0]):
                 # The box showed the carried search masked. Left as it was, it still means the whole address.
                 posted = posted[:1] if posted[1] and posted[1] == sealing.shown(posted[0]) else posted[1:]

@@ -224,6 +224,9 @@ def test_a_contributor_retries_and_replays_and_a_reader_cannot(api, receiver, lo
     copy = submit(contributor, f"{path}/replay?next=//example.com&back=//example.com/failed").facts["Delivery id"]
     work()
     assert [request.headers["webhook-id"] for request in hook.received] == [path.rpartition("/")[2]] * 2 + [copy]
+    assert "It was replayed" not in see(reader, f"/deliveries/{copy}").text
+    assert "It was replayed" in see(reader, path).text
+    assert copy in see(reader, path).follow("See it on the message's page").html
 
 
 def test_a_retry_that_would_be_refused_says_why_before_the_click(api, receiver, developer, later, settings):
