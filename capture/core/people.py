@@ -73,17 +73,25 @@ def is_overdue_to_log_in(user: User, now: datetime) -> bool:
 
 
 def warning_about(key: ApiKey) -> str:
-    actor = Actor(key.user, key)
+    actor, user = Actor(key.user, key), f"The user {key.user}"
     if key.scope in (Scope.METRICS, Scope.AUDIT) and not actor.is_operator:
-        return f"{key.user} is not an operator, so this key can do nothing until they become one."
+        return f"{user} is not an operator, so this key can do nothing until they become one."
     if key.scope == Scope.PUBLISH and actor.role_on(key.environment) < Role.DEVELOPER:
-        return f"{key.user} is not a Developer in {key.environment}, so this key cannot publish until they become one."
+        return f"{user} is not a Developer in {key.environment}, so this key cannot publish until they become one."
     if not actor.environments().exists():
-        return f"{key.user} has no role in {key.environment}, so this key can do nothing until they get one."
+        return f"{user} has no role in {key.environment}, so this key can do nothing until they get one."
+    warnings = []
+    if key.scope == Scope.FULL and actor.is_operator:
+        warnings.append(
+            f"{user} is an operator, so this key also reads the audit log and the metrics of every project."
+            " Do not give it to an application."
+        )
     if uses_sign_on(key.user):
         days = settings.CAPTURE_OIDC_KEY_DAYS
-        return f"This key stops working if {key.user} does not log in for {days} days. Give programs a service account."
-    return ""
+        warnings.append(
+            f"This key stops working if {key.user} does not log in for {days} days. Give programs a service account."
+        )
+    return " ".join(warnings)
 
 
 @transaction.atomic

@@ -43,7 +43,7 @@ class SourceList(ChangeList):
 class SourceAdmin(OperatorAdmin[Source]):
     form = SourceForm
     list_display = ["name", "provider", "kind", "environment", "last_request", "last_result"]
-    list_filter = ["provider", "kind", "environment__project", "environment__name"]
+    list_filter = ["provider", "kind", "environment"]
     list_select_related = ["environment__project"]
     search_fields = ["=id", "=key", "name"]
     ordering = ["name"]

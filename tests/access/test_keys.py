@@ -70,6 +70,11 @@ def test_a_key_that_its_user_cannot_use_comes_with_a_warning(user_with, scope, w
     assert command(f"createkey admin --scope {scope}")[1] == ""
 
 
+def test_only_an_operator_s_full_key_comes_with_a_warning_of_its_reach(user_with):
+    assert "the audit log and the metrics of every project" in command("createkey admin --environment test")[1]
+    assert command(f"createkey {user_with('developer')}")[1] == ""
+
+
 @pytest.mark.parametrize(
     ("line", "complaint"),
     [

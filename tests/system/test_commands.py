@@ -24,7 +24,7 @@ def first_run(shared_installation):
     capture = shared_installation
     capture.start("run")
     capture.welcome = capture.log.read_text()
-    capture.key = re.search(r"Bearer (\w+)", capture.welcome)[1]
+    capture.key = capture.command("createkey", "admin").stdout.strip()
     return capture
 
 
@@ -68,6 +68,11 @@ def test_the_first_run_prints_a_curl_line_that_ends_in_a_verified_webhook(captur
     subprocess.run(line, shell=True, check=True, capture_output=True, env={"PATH": os.environ["PATH"]})
     [request] = wait_until(lambda: hook.received)
     assert Webhook(endpoint["secret"]).verify(request.body, request.headers) == {"text": "Hello"}
+
+
+def test_the_printed_key_reads_nothing(capture, connection):
+    connection.request("GET", "/api/audit", headers={"Authorization": re.search(r"Bearer \w+", capture.welcome)[0]})
+    assert connection.getresponse().status == 403
 
 
 def test_the_data_is_its_owner_s_alone_and_setting_up_again_changes_nothing(capture):

@@ -144,7 +144,7 @@ class ProjectAdmin(GrantsRoles, ConfirmsShortening[Project]):
         [environment] = [each for each in project.environments.all() if each.name == name]
         links = [
             list_link(Endpoint, "Endpoints", environment__id__exact=environment.pk),
-            list_link(ApiKey, "Keys", environment__project__id__exact=project.pk, environment__name__exact=name),
+            list_link(ApiKey, "Keys", environment__id__exact=environment.pk),
             list_link(Message, "Messages", environment__id__exact=environment.pk),
         ]
         return format_html_join(" · ", "{}", ([link] for link in links))

@@ -22,7 +22,7 @@ SCOPES = {
     Scope.READ: "Read: reads, payloads included, but changes nothing and gets no secret.",
     Scope.METRICS: "Metrics: reads only /api/metrics, for the whole site. Its user must be an operator.",
     Scope.AUDIT: "Audit: reads only /api/audit, for the whole site. Its user must be an operator.",
-    Scope.FULL: "Full: all that its user may do.",
+    Scope.FULL: "Full: all that its user may do. An operator's also reads every project's audit log and metrics.",
 }
 NEVER = "never"
 LIVES = {"30": "In 30 days", "90": "In 90 days", "365": "In a year", NEVER: "Never"}
@@ -41,7 +41,7 @@ class StateFilter(ConditionFilter):
 @admin.register(ApiKey)
 class ApiKeyAdmin(OperatorAdmin[ApiKey]):
     list_display = ["name", "hint", "scope", "user", "environment", "last_use", "expiry"]
-    list_filter = [StateFilter, "scope", "environment__project", "environment__name"]
+    list_filter = [StateFilter, "scope", "environment"]
     list_select_related = ["user", "environment__project"]
     search_fields = ["name", "hint", "user__username"]
     autocomplete_fields = ["user"]
@@ -71,7 +71,7 @@ class ApiKeyAdmin(OperatorAdmin[ApiKey]):
     def formfield_for_foreignkey(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
         kwargs["help_text"] = {
             "user": "The key can do no more than this user. Choose a service account, since people leave.",
-            "environment": "The key acts only here. An operator's Full key also reads all audit entries and metrics.",
+            "environment": "The key acts only here, except that the audit log and the metrics cover the whole site.",
         }[db_field.name]
         return super().formfield_for_foreignkey(db_field, request, **kwargs)
 

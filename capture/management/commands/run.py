@@ -9,7 +9,7 @@ from django.core.management import BaseCommand, CommandError, CommandParser, cal
 from capture import server
 from capture.core import installation, people
 from capture.core.actors import CAPTURE
-from capture.core.models import ApiKey, Environment, User
+from capture.core.models import ApiKey, Environment, Scope, User
 from capture.core.origins import public_link
 from capture.core.processes import ProcessGroup, StopRequest, stop_all
 
@@ -23,6 +23,7 @@ curl {address}/api/messages \\
   -d '{{"event_type": "hello.world", "payload": {{"text": "Hello"}}}}'
 
 The password and the key are shown only this once.
+This key can only publish and cancel. `capture createkey {operator}` makes one for the rest of the API.
 """
 
 
@@ -55,5 +56,6 @@ class Command(BaseCommand):
     def _welcome(self, password: str) -> str:
         operator = User.objects.get(username=installation.OPERATOR)
         live = Environment.objects.get(project__slug=installation.DEFAULT_PROJECT, name=Environment.Name.LIVE)
-        key = people.save_key(CAPTURE, ApiKey(user=operator, environment=live), {"name": "First key"}).token
+        changes = {"name": "First key", "scope": Scope.PUBLISH}
+        key = people.save_key(CAPTURE, ApiKey(user=operator, environment=live), changes).token
         return WELCOME.format(operator=operator, password=password, address=public_link(), key=key)
