@@ -68,8 +68,12 @@ def describe(changes: Mapping[str, Any], length: int) -> Iterable[str]:
     for name, values in changes.items():
         if values == SECRET:
             yield f"{name}: {SECRET}"
+            continue
+        old, new = (Truncator(json.dumps(values[key], ensure_ascii=False)).chars(length) for key in ("old", "new"))
+        if name == "members":  # These are who left and who joined. An arrow would read as the whole list.
+            yield from [f"members removed: {old}"] * bool(values["old"])
+            yield from [f"members added: {new}"] * bool(values["new"])
         else:
-            old, new = (Truncator(json.dumps(values[key], ensure_ascii=False)).chars(length) for key in ("old", "new"))
             yield f"{name}: {new}" if values["old"] is None else f"{name}: {old} → {new}"
 
 

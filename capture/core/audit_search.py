@@ -3,6 +3,7 @@
 from contextlib import suppress
 from ipaddress import ip_address
 
+from django.db import connection
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from capture.core.filters import FEW
@@ -10,11 +11,28 @@ from capture.core.models import AuditEntry, AuditSubject
 
 SEARCH_HELP = "A user, a customer, a key, an action, an IP address, or an object's name or id."
 
+# Steps through the index from one action to the next. DISTINCT would read the whole log.
+_ACTIONS = """
+    WITH RECURSIVE actions (name) AS (
+        SELECT MIN(action) FROM capture_auditentry
+        UNION ALL
+        SELECT (SELECT MIN(action) FROM capture_auditentry WHERE action > name) FROM actions WHERE name IS NOT NULL
+    )
+    SELECT name FROM actions WHERE name IS NOT NULL
+"""
+
+
+def recorded_actions() -> list[str]:
+    with connection.cursor() as cursor:
+        cursor.execute(_ACTIONS)
+        return [name for (name,) in cursor.fetchall()]
+
 
 def search(entries: QuerySet[AuditEntry], text: str) -> QuerySet[AuditEntry]:
     """An endpoint is found under any name that it has had."""
+    actions = [name for name in recorded_actions() if text.lower().replace(" ", "_") in name]
     # The index on customers leaves out the blank, which SQLite has to be told.
-    own = [Q(user__iexact=text), Q(customer_id=text) & ~Q(customer_id=""), Q(action=text.lower())]
+    own = [Q(user__iexact=text), Q(customer_id=text) & ~Q(customer_id=""), Q(action__in=actions)]
     own += [Q(key__icontains=text), Q(detail__icontains=text)]
     with suppress(ValueError):
         own.append(Q(ip=str(ip_address(text)).partition("%")[0]))

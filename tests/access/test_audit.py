@@ -60,6 +60,8 @@ def test_a_search_finds_every_row_however_many_match(api, receiver, monkeypatch,
     assert api.ids("/api/audit", q="arehous") == [noted, *of_endpoints]
     assert api.ids("/api/audit", q="old ware") == of_endpoints[4:]
     assert api.ids("/api/audit", q="EXPORT") == [by_address, noted]
+    assert api.ids("/api/audit", q="xpor") == [by_address, noted]
+    assert api.ids("/api/audit", q="Change endpoint") == api.ids("/api/audit", action="change_endpoint") != []
     assert api.ids("/api/audit", q="2001:DB8:0::1") == [by_address]
     assert api.ids("/api/audit", q="%") == [noted]
     assert api.ids("/api/audit", q="nothing") == []
@@ -175,3 +177,17 @@ def test_the_roles_and_keys_that_go_with_a_group_or_a_user_are_recorded(api, api
         ("revoke_api_key", [key.name, "reader1"]),
         ("delete_user", ["reader1"]),
     ]
+
+
+def test_a_change_of_members_says_who_was_added_and_who_was_removed():
+    changes = {"members": {"old": ["a***@example.com"], "new": ["b***@example.com"]}}
+    assert list(audit.describe(changes, 100)) == [
+        'members removed: ["a***@example.com"]',
+        'members added: ["b***@example.com"]',
+    ]
+
+
+def test_the_list_names_the_key_that_acted(admin, api_as):
+    theirs = api_as()
+    theirs.get("/api/audit", expect=403)
+    assert ApiKey.objects.get(user=theirs.user).hint in admin.get(url("auditentry"), {"result": "denied"}).text

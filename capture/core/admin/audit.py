@@ -35,8 +35,8 @@ class ActionFilter(admin.SimpleListFilter):
     title = parameter_name = "action"
 
     def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
-        recent = AuditEntry.objects.order_by("-pk").values_list("action", flat=True)[:5000]
-        return [(action, action) for action in sorted({*recent, *filter(None, [self.value()])})]
+        actions = {*audit_search.recorded_actions(), *filter(None, [self.value()])}
+        return [(action, action) for action in sorted(actions)]
 
     def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
         return queryset.filter(action=self.value()) if self.value() else queryset
@@ -44,7 +44,7 @@ class ActionFilter(admin.SimpleListFilter):
 
 @admin.register(AuditEntry)
 class AuditAdmin(HistoryAdmin[AuditEntry]):
-    list_display = ["at", "user", "ip", "action", "result", "detail"]
+    list_display = ["at", "by", "action", "result", "detail"]
     list_filter = [ResultFilter, TimeFilter, ActionFilter]
     fields = ["at", "user", "customer_id", "key", "ip", "action", "result", "detail", "about", "changed"]
     search_fields = ["detail"]
@@ -52,6 +52,11 @@ class AuditAdmin(HistoryAdmin[AuditEntry]):
 
     def search(self, request: HttpRequest, queryset: QuerySet[AuditEntry], text: str) -> QuerySet[AuditEntry]:
         return audit_search.search(queryset, text)
+
+    @admin.display
+    def by(self, entry: AuditEntry) -> str:
+        lines = (entry.user, entry.customer_id and f"Customer {entry.customer_id}", entry.key, entry.ip)
+        return format_html_join("", "<div>{}</div>", ([line] for line in lines if line))
 
     @admin.display
     def about(self, entry: AuditEntry) -> str:
