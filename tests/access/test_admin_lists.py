@@ -94,3 +94,10 @@ def test_junk_in_a_form_is_never_a_server_error(name, admin, ours, staff):
     assert admin.get(add, initial_values).status_code == 200
     assert junk_that_breaks(admin, add, one_at_a_time=False) == []
     assert junk_that_breaks(admin, change) == []
+
+
+def test_a_deletion_names_what_goes_with_it_or_stands_in_its_way(admin, user_with, live):
+    user = user_with("viewer")
+    group = user.groups.create(name="Support")
+    assert f"{user} in Support" in admin.get(url("group", "delete", group.pk)).text
+    assert "because it is in use" in admin.get(url("plan", "delete", live.project.plan_id)).text

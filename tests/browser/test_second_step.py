@@ -216,3 +216,34 @@ def test_a_sources_page_on_a_phone(browse, operator, api, client):
     expect(page.get_by_role("button", name="Log out")).to_be_in_viewport(ratio=1)
     expect(page.get_by_role("button", name=re.compile("^Copy"))).to_have_count(2)
     expect(page.locator("table time")).to_contain_text("JST")
+
+
+def test_a_button_beside_a_form_asks_before_it_drops_what_was_typed(page, api, receiver):
+    page.goto(url("endpoint", "change", api.endpoint(receiver().url)["id"]))
+    asked = []
+    page.on("dialog", lambda dialog: (asked.append(dialog.type), dialog.dismiss()))
+    press(page, "Pause")
+    expect(page.get_by_role("button", name="Resume")).to_be_visible()
+    page.wait_for_load_state()
+    page.fill("[name=name]", "Typed")
+    with page.expect_event("dialog"):
+        page.get_by_role("button", name="Resume").click(no_wait_after=True)
+    press(page)
+    expect(page.get_by_text("was changed successfully")).to_be_visible()
+    assert (asked, Endpoint.objects.get().name, Endpoint.objects.get().paused) == (["beforeunload"], "Typed", True)
+
+
+def test_a_new_user_s_password_survives_a_mistake(page):
+    page.goto(url("user", "add"))
+    for name, value in {
+        "username": "a b",
+        "password1": "a long pass phrase",
+        "password2": "a long pass phrase",
+    }.items():
+        page.fill(f"[name={name}]", value)
+    press(page)
+    expect(page.locator(".errornote")).to_be_visible()
+    page.fill("[name=username]", "ab")
+    press(page)
+    expect(page.get_by_text("was added successfully")).to_be_visible()
+    assert User.objects.get(username="ab").check_password("a long pass phrase")

@@ -16,12 +16,14 @@ from capture.core import identities, people
 from capture.core.actors import Actor, actor_of
 from capture.core.admin.base import admin_url, list_link
 from capture.core.admin.filters import ConditionFilter
-from capture.core.admin.forms import WriteForm
+from capture.core.admin.forms import WriteForm, secret_input
 from capture.core.models import User
 from capture.core.pages.accounts import refuse_password
 from deliveries.admin.roles import GrantsRoles
 
 admin.site.unregister(Group)
+# The page that confirms a deletion lists these rows, which Django would call "User_groups object (1)".
+User.groups.through.__str__ = lambda row: f"{row.user} in {row.group}"  # type: ignore
 
 
 class AccessFilter(ConditionFilter):
@@ -40,6 +42,12 @@ class UserForm(WriteForm, UserChangeForm[User]):
 
 
 class NewUserForm(WriteForm, AdminUserCreationForm[User]):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        for name in ("password1", "password2"):
+            self.fields[name].widget = secret_input()
+        self.fields["usable_password"].help_text = "Without a password, the person needs single sign-on to log in."
+
     def validate_passwords(self, *args: Any, **kwargs: Any) -> None:
         if self.cleaned_data.get("is_service_account") or not settings.CAPTURE_PASSWORD_LOGIN:
             self.cleaned_data["usable_password"] = "false"  # noqa: S105
