@@ -1,5 +1,6 @@
 """The question before a backfill. Its URL has the times, so it can be reloaded and linked to."""
 
+from collections.abc import Mapping
 from datetime import timedelta
 from functools import cached_property
 from typing import Any
@@ -10,6 +11,7 @@ from django.core.exceptions import ValidationError
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.utils import timezone
+from django.utils.http import urlencode
 
 from capture.core.exceptions import Conflict
 from capture.core.pages.views import SupportPage
@@ -20,21 +22,24 @@ from failures.filters import MomentField
 from failures.models.jobs import MAX_RATE, MIN_RATE
 
 USUAL_SPAN = timedelta(days=1)
+# The prefix of the boxes for the times. The plain names hold the exact times that were counted.
+TYPED = "typed"
 
 
 class SpanForm(forms.Form):
-    since = MomentField(label="From")
-    until = MomentField(label="To", required=False)
+    since = MomentField(label="From", show_hidden_initial=True)
+    until = MomentField(label="To", required=False, show_hidden_initial=True)
+    rate_per_second = forms.FloatField(required=False, min_value=MIN_RATE, max_value=MAX_RATE, label="Rate limit")
 
 
 class BackfillForm(SpanForm):
     confirmed = forms.IntegerField(min_value=0)
-    rate_per_second = forms.FloatField(required=False, min_value=MIN_RATE, max_value=MAX_RATE, label="Rate limit")
 
 
 class BackfillPage(SupportPage):
     template_name = "failures/backfill.html"
     refresh_seconds = None
+    kept_fields = (f"{TYPED}-since", f"{TYPED}-until", "rate_per_second")
     audit_action = backfills.ACTION
 
     @cached_property
@@ -49,9 +54,15 @@ class BackfillPage(SupportPage):
 
     def get(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
         usual = (timezone.now() - USUAL_SPAN).replace(second=0, microsecond=0)
-        return self._ask(SpanForm({"since": usual.isoformat()} | request.GET.dict()))
+        asked = {"since": usual.isoformat()} | request.GET.dict() | self._as_query(self.take_typed())
+        return self._ask(SpanForm(asked))
 
     def post(self, request: HttpRequest, pk: str) -> HttpResponse:
+        if "count" in request.POST:
+            return self._count_again()
+        if SpanForm(request.POST, prefix=TYPED).has_changed():
+            messages.warning(request, "You changed the times, so nothing was sent yet. Check the new count.")
+            return self._count_again()
         form = BackfillForm(request.POST)
         try:
             if form.is_valid():
@@ -62,6 +73,13 @@ class BackfillPage(SupportPage):
         except Conflict as refusal:
             messages.warning(request, str(refusal))
         return self._ask(form)
+
+    def _as_query(self, typed: Mapping[str, Any]) -> dict[str, str]:
+        return {name.removeprefix(f"{TYPED}-"): typed[name] for name in self.kept_fields if name in typed}
+
+    def _count_again(self) -> HttpResponse:
+        query = self.request.GET.dict() | self._as_query(self.request.POST)
+        return redirect(f"{self.request.path}?{urlencode(query)}")
 
     def _ask(self, form: SpanForm) -> HttpResponse:
         endpoint, missed = self.endpoint, None

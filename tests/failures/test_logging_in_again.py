@@ -51,6 +51,14 @@ def test_the_question_keeps_its_note_and_pace(outage, billing, tab, press_late):
     assert "Nothing was done" in page.text
 
 
+def test_a_backfill_keeps_its_times_and_rate(api, tab, press_late):
+    api.publish()
+    form = see(tab, f"/endpoints/{api.endpoint('https://example.com')['id']}/backfill")
+    page = press_late(form, "Send 1", **{"typed-since": "2020-01-01T00:00", "rate_per_second": "3"})
+    assert ('value="2020-01-01T00:00:00"' in page.html, 'value="3"' in page.html) == (True, True)
+    assert not Job.objects.exists()
+
+
 def test_send_test_keeps_its_endpoint_and_event_type(outage, billing, tab, press_late):
     crm = outage.endpoint("Crm")
     form = see(tab, f"/endpoints/{billing['id']}").follow("Send test")
