@@ -45,6 +45,7 @@ class JobPage(SupportPage):
             may_act=not job.endpoints.beyond(self.actor).exists(),
             refused=reports.explained(job.refused),
             lapsed=reports.lapsed(job),
+            is_only_pacing=is_tried and job.rate_per_second,
             has_rest=is_partial and rest.qs.exists(),
             results=reports.results(job) if job.action != Job.Action.SKIP else {},
             blocked=blocked,

@@ -412,7 +412,7 @@ def test_a_paced_skip_is_under_way_until_cancelling_ends_its_pace(clock, api, ou
     for path in ("/failed", "/failed/resubmit?range=all"):
         assert "Skip of 1 by admin is under way" in see(browser, path).text
 
-    page = see(browser, f"/jobs/{job}").press("Cancel the rest")
+    page = see(browser, f"/jobs/{job}").press("End the rate limit")
     work()
     assert (len(outage.arrived), "Skip the rest…" in page.links) == (4, False)
 
