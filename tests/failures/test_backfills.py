@@ -18,6 +18,7 @@ from messages_app.models import EventType, Message
 from tests.support.api import Api, refusal_of
 from tests.support.follow_ups import run_queued_tasks
 from tests.support.receivers import free_port
+from tests.support.screens import see
 from tests.support.working import at_once, claim, send, work
 
 EVER = {"since": "2020-01-01T00:00:00Z"}
@@ -273,3 +274,33 @@ def test_the_page_never_sends_more_than_it_showed(api, browser):
     assert "Enter a valid date" in browser.get(url, {"since": "soon"}).text
     assert "Give a time in the past" in browser.get(url, {"since": "2999-01-01"}).text
     assert "0 of 2 sent" in browser.post(url, EVER | {"confirmed": 2}, follow=True).text
+
+
+def test_the_page_counts_again_if_the_times_were_changed_before_sending(api, browser):
+    api.publish_many(range(2))
+    page = see(browser, f"/endpoints/{api.endpoint('https://example.com')['id']}/backfill", since="2020-01-01T00:00")
+    narrower = {"typed-since": "2020-01-01T00:00", "typed-until": "2021-01-01T00:00", "rate_per_second": "7"}
+    page = page.press("Send 2", **narrower)
+    assert ("Nothing to send" in page.text, "You changed the times" in page.text) == (True, True)
+    assert not Job.objects.exists()
+
+    wider = {"typed-since": "2020-01-01T00:00", "typed-until": ""}
+    page = page.press("Count", count="1", **wider)
+    assert ('value="7"' in page.html, "You changed the times" in page.text) == (True, False)
+    assert "0 of 2 sent" in page.press("Send 2", **wider).text
+
+
+def test_its_results_keep_what_was_repaired_later(api, browser, hook):
+    api.publish_many(range(3), session_id="one")
+    api.publish()
+    hook.answer = 410
+    job = finished(api, start(api, api.endpoint(hook.url)))
+    assert see(browser, f"/jobs/{job['id']}").tiles == {"Deferred": "2", "Failed": "2"}
+
+    hook.answer = 204
+    api.publish("live")
+    api.post(f"/api/deliveries/{Delivery.objects.filter(session_id='one').earliest('pk').pk}/retry")
+    assert "2 of 4 sent" in see(browser, f"/jobs/{job['id']}").text
+    finished(api, api.post("/api/failed/resubmit", {"range": "all"}, expect=202))
+    assert api.get(f"/api/jobs/{job['id']}")["done"] == 4
+    assert see(browser, f"/jobs/{job['id']}").tiles == {"Succeeded": "4"}
