@@ -19,7 +19,6 @@ from deliveries.queue import claims, transitions
 from deliveries.queue.claims import Due, Share
 from deliveries.queue.throttling.candidates import unruled_among
 from deliveries.queue.transitions import Report
-from deliveries.queue.transitions.sending import LEASE, RENEWED_BELOW
 from deliveries.queue.waking import QUIET_SECONDS, poll_seconds
 from deliveries.worker import limits, recording
 from deliveries.worker.faults import is_own_fault
@@ -33,12 +32,9 @@ SCAN_REST_FACTOR = 10
 GATHER_SECONDS_EACH, LONGEST_GATHER = 0.005, 0.15
 # After a lock timeout, claims skip locked channels for this long. At other times, waiting for the lock is faster.
 SKIP_LOCKED_SECONDS = 5
-# Other drains may not count a lease that was due for renewal before they could see it. Half is left for their clocks.
-LATE_AFTER = (LEASE - RENEWED_BELOW) / 2
 
 
 class _Claim(NamedTuple):
-    at: datetime
     due: list[Due]
     # The channels that lacked only a free thread, or memory.
     unserved: list[str]
@@ -66,7 +62,6 @@ class Claimer:
         self._loader = Loader()
         # Whether a claim broke off, perhaps after it had leased deliveries.
         self._may_have_strays = False
-        self._was_late = False
         self._skip_locked_until = 0.0
         self._has_news, self._claimed_since_scan = True, 0
         self._may_scan_at = self._must_scan_at = self._may_heed_news_at = 0.0
@@ -144,11 +139,6 @@ class Claimer:
             with suppress(*OUTAGES):
                 self._put_back_strays(senders)
             raise
-        was_late, self._was_late = self._was_late, timezone.now() - claim.at > LATE_AFTER
-        if self._was_late and not was_late:  # Not twice running, or a slow database would stop all sends.
-            self._may_have_strays = self.has_more = True
-            self._put_back_strays(senders)
-            return []
         for channel_id in visited:
             del self._rotation[channel_id]
         self._revisit(claim.unserved)
@@ -210,7 +200,7 @@ class Claimer:
         unserved = [pk for pk, room in rooms.items() if taken[pk] == shares[pk] < room or pk in memory.turned_away]
         emptied = {pk for pk, share in shares.items() if taken[pk] < share} - memory.turned_away
         # Those that got nothing come first next time.
-        return _Claim(now, due, sorted(unserved, key=taken.__contains__), emptied, bounds.standing_refusals)
+        return _Claim(due, sorted(unserved, key=taken.__contains__), emptied, bounds.standing_refusals)
 
 
 def _by_channel(due: Iterable[Due]) -> Counter[str]:

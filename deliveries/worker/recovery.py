@@ -9,7 +9,6 @@ from django.utils import timezone
 
 from capture.core.db import presence
 from deliveries.queue import claims, transitions
-from deliveries.queue.transitions.sending import RENEWED_BELOW
 
 logger = logging.getLogger(__name__)
 
@@ -40,14 +39,11 @@ class Recovery:
         self._own_number = own_number
         self._holders, self._leases = _Suspects[int](), _Suspects[str]()
         # No lease ends before this, since leases are only made longer, and a new one ends well after now.
-        self._look_from = LONG_AGO
-        # The same, but closer, for claims. During a backup, they would otherwise step over 20 s of ended leases.
         self.leases_since = LONG_AGO
 
     def take_up_abandoned(self) -> None:
-        now, oldest = timezone.now(), claims.oldest_leases(self._look_from)
-        self._look_from = min([now, *oldest.values()])
-        self.leases_since = min([now + RENEWED_BELOW, *oldest.values()])
+        now, oldest = timezone.now(), claims.oldest_leases(self.leases_since)
+        self.leases_since = min([now, *oldest.values()])
         others = {holder for holder in oldest if holder is not None and holder != self._own_number}
         dead = self._holders.past_amnesty(presence.absent_among(others))
         # Watched from before they end, so that a frozen worker's amnesty is over by then.

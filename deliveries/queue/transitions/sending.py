@@ -23,7 +23,7 @@ from deliveries.queue.transitions.waiting import DROPPED
 from deliveries.queue.waking import wake_drains
 from deliveries.transports.outcomes import Blame, Cause, Outcome, Verdict
 
-LEASE, RENEWED_BELOW = timedelta(seconds=20), timedelta(seconds=15)
+LEASE = timedelta(seconds=20)
 AFTER_SHORTAGE = timedelta(seconds=2)
 ABANDONED = "The worker stopped during this attempt, so it may have arrived{billed}."
 
@@ -74,7 +74,7 @@ def renew_leases(ids: Sequence[str]) -> None:
     now = timezone.now()
 
     def ageing(leases: QuerySet[Any, Any], among: Sequence[str]) -> list[str]:
-        return [pk for pk, end in bulk.values_among(leases, among) if end and end < now + RENEWED_BELOW]
+        return [pk for pk, end in bulk.values_among(leases, among) if end and end < now + LEASE * 0.75]
 
     if ids and (found := ageing(_LEASE_ENDS, ids)):
         with transaction.atomic():

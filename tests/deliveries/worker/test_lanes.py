@@ -317,11 +317,3 @@ def test_a_claim_that_commits_late_does_not_break_the_limit(api, receiver, wait,
         sending = slow.claim(Senders(4, lambda: None))
     sending += other.claim(Senders(4, lambda: None))
     assert len(sending) == 1
-
-
-def test_claims_that_are_always_slow_still_send(api, receiver, wait, monkeypatch):
-    api.endpoint(receiver().url)
-    api.publish(1)
-    claimer, start = Claimer(), transitions.start
-    monkeypatch.setattr(transitions, "start", lambda *arguments: (start(*arguments), wait(6)))
-    assert sum(len(claimer.claim(Senders(4, lambda: None))) for _ in range(2)) == 1
