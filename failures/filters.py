@@ -1,6 +1,6 @@
 """The one filter behind the Failed page's list, tiles, chart and groups, its export, its API and its bulk jobs."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Any
 
@@ -9,13 +9,14 @@ from django import forms
 from django.core.exceptions import ValidationError
 from django.db.models import QuerySet
 from django.http import QueryDict
-from django.utils import formats, timezone
+from django.utils import timezone
 
 from capture.core.actors import actor_of
 from capture.core.db.ids import first_id
-from capture.core.filters import ListFilter, TextFilter
+from capture.core.filters import ListFilter, MomentField, TextFilter, in_utc
 from capture.core.models import Environment
 from deliveries.models import Endpoint, FailureKind
+from deliveries.models.event_types import refuse_pattern
 from deliveries.queue.filters import named_endpoints
 from deliveries.transports.outcomes import Cause
 from failures.models import FailureEvent
@@ -37,26 +38,11 @@ Events = QuerySet[FailureEvent]
 Period = tuple[datetime | None, datetime | None]
 
 
-def in_utc(moment: datetime) -> str:
-    """With no plus sign, which a URL would have to escape."""
-    return moment.astimezone(UTC).isoformat().replace("+00:00", "Z")
-
-
 def describe_span(start: datetime, end: datetime) -> str:
     start, end = timezone.localtime(start), timezone.localtime(end)
     end_day = "" if start.date() == end.date() else f"{end.day} {end:%b}, "
     start_zone = "" if start.tzname() == end.tzname() else f" {start:%Z}"
     return f"{start.day} {start:%b}, {start:%H:%M}{start_zone} to {end_day}{end:%H:%M %Z}"
-
-
-class MomentField(forms.DateTimeField):
-    """ISO 8601. Without an offset, in the viewer's zone."""
-
-    def to_python(self, value: Any) -> datetime | None:
-        moment = super().to_python(value)
-        if moment and not 1970 <= moment.year <= 2999:
-            raise ValidationError("Use a time between the years 1970 and 2999.", code="out_of_range")
-        return moment and moment.astimezone(UTC)
 
 
 class SpanField(forms.CharField):
@@ -139,6 +125,7 @@ class FailureFilter(ListFilter):
         # Conditions that the queryset has already, and that a job has to remember.
         self.bounds: dict[str, str] = {}
         if self.request:
+            self.form.fields["event_type"].validators.append(refuse_pattern)
             self.form.fields["endpoints"].validators.append(lambda ids: named_endpoints(actor_of(self.request), ids))
 
     def keep_to(self, environment: Environment) -> None:
@@ -231,8 +218,6 @@ class FailureFilter(ListFilter):
             return ", ".join(
                 map(str, Endpoint.objects.filter(pk__in=value).only("name", "deleted_at").order_by("name"))
             )
-        if isinstance(value, datetime):
-            return formats.date_format(timezone.localtime(value), "DATETIME_FORMAT")
         return super().in_words(name, value)
 
     def pinned_query(self) -> QueryDict:

@@ -10,7 +10,8 @@ from django.db.models import Case, Count, When
 from django.utils import timezone
 
 from capture.core.db.ids import first_id
-from failures.filters import RANGES, FailureFilter, in_utc
+from capture.core.filters import in_utc
+from failures.filters import RANGES, FailureFilter
 
 HOUR, DAY = timedelta(hours=1), timedelta(days=1)
 # The width of a bucket, by the longest period that it serves.

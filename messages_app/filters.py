@@ -7,7 +7,7 @@ from django.db.models import Q, QuerySet
 
 from capture.core.actors import Actor, actor_of
 from capture.core.db.indexes import one_of
-from capture.core.filters import ListFilter, RangeFilter, TextFilter, matching_any
+from capture.core.filters import ListFilter, RangeFilter, TextFilter, UntilFilter, matching_any
 from deliveries.models import Addressee, Delivery
 from deliveries.models.event_types import refuse_pattern
 from deliveries.queue.searching import as_id, digests_for, fold, of_customer, spellings, to_recipient
@@ -41,6 +41,7 @@ class MessageFilter(ListFilter):
     customer_id = TextFilter(method="by_customer", label="Customer")
     project = TextFilter(field_name="environment__project__slug", label="Project")
     range = RangeFilter(label="Time")
+    until = UntilFilter()
 
     class Meta:
         model = Message

@@ -1,7 +1,7 @@
 """What the filters of all lists share: text that stays out of URLs, time ranges, and the active filters in words."""
 
 from collections.abc import Collection
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Any, ClassVar
 
 import django_filters
@@ -9,7 +9,7 @@ from django import forms
 from django.core.validators import ProhibitNullCharactersValidator
 from django.db.models import Q, QuerySet
 from django.http import QueryDict
-from django.utils import timezone
+from django.utils import formats, timezone
 from django.utils.text import Truncator, capfirst
 
 from capture.core import sealing
@@ -34,6 +34,33 @@ class TextFilter(django_filters.CharFilter):
 
     def __init__(self, *, max_length: int = 500, **options: Any) -> None:
         super().__init__(max_length=max_length, **options)
+
+
+def in_utc(moment: datetime) -> str:
+    """With no plus sign, which a URL would have to escape."""
+    return moment.astimezone(UTC).isoformat().replace("+00:00", "Z")
+
+
+class MomentField(forms.DateTimeField):
+    """ISO 8601. Without an offset, in the viewer's zone."""
+
+    def to_python(self, value: Any) -> datetime | None:
+        moment = super().to_python(value)
+        if moment and not 1970 <= moment.year <= 2999:
+            raise forms.ValidationError("Use a time between the years 1970 and 2999.", code="out_of_range")
+        return moment and moment.astimezone(UTC)
+
+
+class UntilFilter(django_filters.Filter):
+    """Lists start with the newest, so this leads straight to a time."""
+
+    field_class = MomentField
+
+    def __init__(self) -> None:
+        super().__init__(label="Before", help_text="Only what was created before this time, in ISO 8601.")
+
+    def filter(self, queryset: QuerySet[Any], value: datetime | None) -> QuerySet[Any]:
+        return queryset.filter(pk__lt=first_id(queryset.model._meta.pk.prefix, value)) if value else queryset
 
 
 class RangeFilter(django_filters.ChoiceFilter):
@@ -85,6 +112,8 @@ class ListFilter(django_filters.FilterSet):
 
     def in_words(self, name: str, value: Any) -> str | None:
         """None for a value that leaves nothing out."""
+        if isinstance(value, datetime):
+            return formats.date_format(timezone.localtime(value), "DATETIME_FORMAT")
         if not (labels := dict(getattr(self.form.fields[name], "choices", ()))):
             return sealing.shown(value)
         return None if value == "all" else ", ".join(str(labels[each]) for each in _listed(value))

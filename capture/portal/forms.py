@@ -6,11 +6,11 @@ from typing import Any
 from django import forms
 from django.core.exceptions import ValidationError
 
+from capture.core.filters import MomentField
 from deliveries.admin.settings import sections, setting_fields, with_cleared
 from deliveries.models import Channel, Connection, Endpoint
 from deliveries.models.event_types import ANY
 from deliveries.transports.kinds import FOR_CUSTOMERS
-from failures.filters import MomentField
 from messages_app.models import EventType
 
 

@@ -27,9 +27,9 @@ class DeliveriesPage(SelectionListPage[Delivery]):
     template_name = "deliveries/deliveries.html"
     label = "Deliveries"
     filterset_class = DeliveryFilter
-    controls = ("q", "endpoint", "channel", "status", "source_kind", "range")
+    controls = ("q", "endpoint", "channel", "status", "source_kind", "range", "until")
     searches = ("q", "recipient")
-    portable = (*searches, "status", "source_kind", "range")
+    portable = (*searches, "status", "source_kind", "range", "until")
     columns = {
         "id": "pk",
         "message": "message_id",

@@ -11,7 +11,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from capture.core.actors import Actor, actor_of
 from capture.core.db.indexes import one_of
 from capture.core.exceptions import Denied
-from capture.core.filters import ListFilter, RangeFilter, TextFilter
+from capture.core.filters import ListFilter, RangeFilter, TextFilter, UntilFilter
 from deliveries.models import (
     Channel,
     Delivery,
@@ -82,6 +82,7 @@ class DeliveryFilter(ListFilter):
     status = django_filters.ChoiceFilter(choices=Status.choices, method="by_status", label="Status")
     source_kind = django_filters.ChoiceFilter(choices=SourceKind.choices, method="by_source_kind", label="Source")
     range = RangeFilter(label="Time")
+    until = UntilFilter()
 
     class Meta:
         model = Delivery
@@ -100,7 +101,7 @@ class DeliveryFilter(ListFilter):
             return str(found)
         return (
             "the address in the link"
-            if _DIGESTS.fullmatch(value) and name == "recipient"
+            if name == "recipient" and _DIGESTS.fullmatch(value)
             else super().in_words(name, value)
         )
 

@@ -14,11 +14,11 @@ from django.utils import timezone
 from django.utils.http import urlencode
 
 from capture.core.exceptions import Conflict
+from capture.core.filters import MomentField
 from capture.core.pages.views import SupportPage
 from deliveries.models import Endpoint, Status, with_status
 from failures import backfills
 from failures.backfilling import ROLE
-from failures.filters import MomentField
 from failures.models.jobs import MAX_RATE, MIN_RATE
 
 USUAL_SPAN = timedelta(days=1)

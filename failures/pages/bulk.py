@@ -13,10 +13,11 @@ from django.utils import timezone
 
 from capture.core.actors import Role
 from capture.core.exceptions import Conflict
+from capture.core.filters import MomentField
 from capture.core.pages.views import SupportPage
 from deliveries.models import Endpoint
 from failures import groups, orders, reports
-from failures.filters import MAX_IDS, FailureFilter, MomentField
+from failures.filters import MAX_IDS, FailureFilter
 from failures.models import FailureEvent, Job
 from failures.models.jobs import MAX_RATE, MIN_RATE, NOTE_LENGTH
 

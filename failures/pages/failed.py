@@ -7,7 +7,6 @@ from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import redirect
 from django.urls import reverse
-from django.utils.dateparse import parse_datetime
 
 from capture.core import audit
 from capture.core.actors import Role
@@ -16,7 +15,7 @@ from capture.core.pages.views import Action
 from deliveries.models import Channel, Endpoint, FailureKind
 from deliveries.pages.views import MAX_CHOICES, endpoint_choices
 from failures import groups, jobs
-from failures.filters import RANGES, FailureFilter, describe_span, in_utc
+from failures.filters import RANGES, FailureFilter, describe_span
 from failures.histogram import Bucket, histogram
 from failures.models import FailureEvent, Job
 from failures.pages import charts
@@ -74,18 +73,10 @@ class FailedPage(ListPage[FailureEvent]):
         return query
 
     def get(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
-        if self.filter.is_valid():
-            if typed := self._times_without_zone():
-                return redirect(self.link(**typed))
+        if self.filter.is_valid() and not self.times_without_zone():
             record = audit.record_unless_recent if self.is_refresh else audit.record
             record(self.actor, self.audit_action, note=self.filter.describe())
         return super().get(request, *args, **kwargs)
-
-    def _times_without_zone(self) -> dict[str, str]:
-        """In UTC, since a copied URL would otherwise mean other times to a colleague in another zone."""
-        given = {name: self.request.GET[name].strip() for name in ("since", "until") if name in self.filter.values}
-        local = [name for name, text in given.items() if not getattr(parse_datetime(text), "tzinfo", None)]
-        return {name: in_utc(self.filter.values[name]) for name in local}
 
     def complete(self, rows: Sequence[FailureEvent]) -> None:
         # Not by prefetching, whose query SQLite refuses for more than a thousand rows.

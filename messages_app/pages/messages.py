@@ -43,7 +43,7 @@ class MessagesPage(SelectionListPage[Message]):
     template_name = "messages_app/messages.html"
     label = "Messages"
     filterset_class = MessageFilter
-    portable = ("q", "status", "event_type", "customer_id", "range")
+    portable = ("q", "status", "event_type", "customer_id", "range", "until")
     columns = {
         "id": "pk",
         "project": "environment.project.slug",
@@ -61,7 +61,7 @@ class MessagesPage(SelectionListPage[Message]):
 
     @property
     def controls(self) -> Sequence[str]:  # type: ignore[override]
-        return ("q", "event_type", "customer_id", "range", *(["project"] if self.selection.is_all else []))
+        return ("q", "event_type", "customer_id", "range", "until", *(["project"] if self.selection.is_all else []))
 
     def readable(self) -> QuerySet[Message]:
         return Message.objects.visible_to(self.actor).defer("payload")

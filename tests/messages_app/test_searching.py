@@ -2,6 +2,8 @@
 
 import re
 from contextlib import closing
+from datetime import UTC, datetime
+from urllib.parse import parse_qs, urlsplit
 
 import pytest
 from django.db import connection
@@ -220,3 +222,21 @@ def test_a_message_shows_first_the_delivery_to_the_address_that_found_it(api, ma
     assert "Matches your search" not in search(support, "/messages", "INV-7").follow(message["id"]).text
     for unreadable in ("sealed.gAAAAAB" + "x" * 90, "%00"):
         see(support, f"/messages/{message['id']}", back=f"/messages?q={unreadable}")
+
+
+@BOTH
+def test_a_list_starts_at_a_time_in_the_viewers_zone(time_machine, api, receiver, support, path):
+    api.endpoint(receiver().url)
+    for hour in (8, 9, 10):
+        time_machine.move_to(datetime(2026, 1, 15, hour, tzinfo=UTC))
+        api.publish(event_type=f"at.{hour}")
+    support.cookies["capture_zone"] = "Europe/Berlin"
+    page = see(support, path).press("Apply", until="2026-01-15T10:30")
+    assert (event_types(page), parse_qs(urlsplit(page.url).query)["until"]) == (
+        ["at.8", "at.9"],
+        ["2026-01-15T09:30:00Z"],
+    )
+    assert 'name="until" value="2026-01-15T10:30:00"' in page.html
+    assert len(export(support, page.links["Export CSV"])) == 2
+    assert len(api.ids(f"/api{path}", until="2026-01-15T08:30:00Z")) == 1
+    assert error_of(api.get(f"/api{path}", 400, until="soon"))["attr"] == "until"

@@ -10,12 +10,13 @@ from django.contrib import messages
 from django.db.models import Model, QuerySet
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, QueryDict
 from django.shortcuts import redirect
+from django.utils.dateparse import parse_datetime
 from django.utils.decorators import method_decorator
 from django.views.decorators.csrf import csrf_exempt
 
 from capture.core import audit, sealing
 from capture.core.db.limits import SCANNING, time_limits
-from capture.core.filters import ListFilter
+from capture.core.filters import ListFilter, in_utc
 from capture.core.pages.exports import csv_response
 from capture.core.pages.trail import url_of
 from capture.core.pages.views import SupportPage
@@ -86,6 +87,8 @@ class ListPage(SupportPage, Generic[M]):
         both = (self.filter.form, paging)
         if errors := [f"{name}: {error}" for form in both for name, found in form.errors.items() for error in found]:
             return self.render_to_response(self.get_context_data(errors=errors, page=Page([], None)), status=400)
+        if typed := self.times_without_zone():
+            return redirect(self.link(**typed))
         if self.export:
             audit.record(self.actor, "export", note=self.name)
             return csv_response(self.name, list(self.columns), self._batches())
@@ -93,6 +96,12 @@ class ListPage(SupportPage, Generic[M]):
         page = page_of(self.filter.qs, **paging.cleaned_data)
         self.complete(page.rows)
         return self.render_to_response(self.get_context_data(page=page))
+
+    def times_without_zone(self) -> dict[str, str]:
+        """In UTC, since a copied URL would otherwise mean other times to a colleague in another zone."""
+        times = {name: value for name in ("since", "until") if (value := self.filter.form.cleaned_data.get(name))}
+        typed = {name: parse_datetime(self.request.GET[name].strip()) for name in times}
+        return {name: in_utc(value) for name, value in times.items() if not getattr(typed[name], "tzinfo", None)}
 
     def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
         terms = self.terms()
