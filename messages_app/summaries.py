@@ -93,8 +93,9 @@ def _send_summary(period: Period) -> None:
     recipient = _recipient_of(period) if period.recipient_digest else None
     if channel.deleted_at or (period.recipient_digest and not recipient):
         return
-    # Someone whom a message named has no login.
-    link = None if isinstance(recipient, Addressee) else public_link(f"{reverse('deliveries')}?held={period.pk}")
+    # Someone whom a message named has no login, and nor have the readers of a mailing list.
+    is_outsider = isinstance(recipient, Addressee) or channel.offers_unsubscribe
+    link = None if is_outsider else public_link(f"{reverse('deliveries')}?held={period.pk}")
     stand_in = _stand_in(period) if channel.transport.opens_incidents else None
     several = firing_incidents(period.pk) if channel.transport.opens_incidents and not stand_in else set()
     # Locked, so that a resolve that comes meanwhile waits, and then finds that this summary has told of its firing.

@@ -241,6 +241,17 @@ def test_a_summary_to_someone_who_was_named_has_no_link_to_a_page(api, wire, lat
     assert [mail.body().strip() for mail in line.server.mails] == ["1 x Shipped"]
 
 
+def test_a_summary_to_a_mailing_list_has_no_link_to_a_page(api, wire, later, settings):
+    settings.CAPTURE_PUBLIC_URL = "https://capture.example.com"
+    news = wire("mail", throttle={"max": 0, "per_seconds": 60}, unsubscribe=True)
+    news.send()
+    later(minutes=2)
+    summaries.sum_up_more()
+    work()
+    [mail] = news.server.mails
+    assert ("1 x " in mail.body(), "/deliveries" in mail.body()) == (True, False)
+
+
 def test_a_damaged_address_holds_up_no_other_summary(api, wire, later):
     line = wire("mail", throttle={"max": 0, "per_seconds": 60}, **OPEN)
     api.publish({"title": "Shipped"}, to=[ADA, BO])
