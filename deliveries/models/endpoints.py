@@ -75,7 +75,7 @@ class Health(models.TextChoices):
     PAUSED = "paused"
     FAILING = "failing"
     HEALTHY = "healthy"
-    UNUSED = "unused", "Nothing sent yet"
+    UNUSED = "unused", "Not tried yet"
 
 
 class EndpointQuerySet(models.QuerySet["Endpoint"]):

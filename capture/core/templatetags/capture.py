@@ -22,12 +22,10 @@ _MEANINGS = {
     "dead_lettered": "Trying again could not help, so it ended at once.",
     "unsupported": "The destination cannot take this event, so it ended at once.",
     "skipped": "It failed, and a person dismissed it.",
-    "cancelled": (
-        "It was not sent, such as because it expired, was replaced or was filtered out. This is not a failure."
-    ),
+    "cancelled": "It was not sent, on purpose. This is not a failure, and each delivery gives its reason.",
     "no_endpoint": "No channel matched it when it was published, so nothing was sent.",
 }
-_LABELS = {"dead_lettered": "Dead-lettered", "unused": "Nothing sent yet"}
+_LABELS = {"dead_lettered": "Dead-lettered", "unused": "Not tried yet"}
 
 
 @register.filter

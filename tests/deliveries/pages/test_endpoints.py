@@ -18,7 +18,7 @@ def test_the_list_shows_each_endpoints_health(api, receiver, logged_in, user_wit
         "Ledger": ("Healthy", "0", "0"),
         "Warehouse": ("FailingWebhook", "0", "2"),
         "Archive": ("Paused", "2", "0"),
-        "New": ("Nothing sent yet", "0", "0"),
+        "New": ("Not tried yet", "0", "0"),
     }
     assert see(viewer, "/endpoints", health="deleted").column("Endpoint") == ["Old (deleted)"]
     [row] = export(viewer, "/endpoints.csv", q="ware")
