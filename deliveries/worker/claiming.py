@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from datetime import datetime
-from itertools import islice
 from typing import NamedTuple
 
 from django.db import transaction
@@ -24,6 +23,7 @@ from deliveries.worker import limits, recording
 from deliveries.worker.faults import is_own_fault
 from deliveries.worker.loading import Claimed, Loader
 from deliveries.worker.recovery import LONG_AGO
+from deliveries.worker.rotation import Rotation
 from deliveries.worker.senders import Senders
 
 # Looking for channels with due work may take at most about a tenth of a drain's time.
@@ -47,15 +47,14 @@ class _Claim(NamedTuple):
 class Claimer:
     """Visits the channels that may have due work in rotation."""
 
-    def __init__(self) -> None:
+    def __init__(self, slot: int = 0, slots: int = 1) -> None:
         # Marks its leases.
         self.number = secrets.randbits(31)
         # No lease ends before this. `Recovery` keeps it up to date.
         self.leases_since = LONG_AGO
         # By channel, the due time from which a claim looks. Anything queued with an earlier time waits for a scan.
         self._starts: dict[str, datetime | None] = {}
-        # The channels to visit, as an ordered set.
-        self._rotation: dict[str, None] = {}
+        self._rotation = Rotation(slot, slots)
         self._with_paced_work: set[str] = set()
         self._rationed: set[str] = set()
         self._emptied: set[str] = set()
@@ -77,7 +76,7 @@ class Claimer:
 
     def expect_room(self, recorded: Sequence[Report]) -> None:
         """Visit these channels again. If one shares a limit, scan too, or the quickest channel would take it all."""
-        self._revisit(each.delivery.channel_id for each in recorded if self._may_leave_work(each))
+        self._rotation.add(each.delivery.channel_id for each in recorded if self._may_leave_work(each))
         if any(each.delivery.channel_id in self._rationed for each in recorded):
             self._must_scan_at = 0.0
 
@@ -91,13 +90,10 @@ class Claimer:
         due_at = min(self._must_scan_at, self._may_heed_news_at) if self._has_news else self._must_scan_at
         return max(due_at, self._may_scan_at) - time.monotonic()
 
-    def _revisit(self, channel_ids: Iterable[str]) -> None:
-        self._rotation.update(dict.fromkeys(channel_ids))
-
     def claim(self, senders: Senders) -> Claimed:
         self._put_back_strays(senders)
         self._scan()
-        visited = list(islice(self._rotation, senders.all_free))
+        visited = self._rotation.next_to_visit(senders.all_free)
         self.has_more, self.unruled = False, set()
         if not visited:
             return []
@@ -117,7 +113,7 @@ class Claimer:
         channel_id = report.delivery.channel_id
         if not report.delivery.session_id or self._rotation or channel_id in self._rationed:
             return None
-        self._revisit([channel_id])
+        self._rotation.add([channel_id])
         try:
             return self._visit([channel_id], senders, to_record=[report])
         except Exception as error:
@@ -139,9 +135,8 @@ class Claimer:
             with suppress(*OUTAGES):
                 self._put_back_strays(senders)
             raise
-        for channel_id in visited:
-            del self._rotation[channel_id]
-        self._revisit(claim.unserved)
+        self._rotation.remove(visited)
+        self._rotation.add(claim.unserved)
         self._claimed_since_scan += len(claimed)
         self._emptied.difference_update(visited)
         self._emptied |= claim.emptied
@@ -164,7 +159,7 @@ class Claimer:
             return
         started, had_news, self._has_news = time.monotonic(), self._has_news, False
         found = claims.channels_with_due_work(timezone.now())
-        self._revisit(found)
+        self._rotation.add(found)
         self._with_paced_work = {pk for pk, waiting in found.items() if waiting.has_paced_work}
         self._starts = {pk: waiting.live_since for pk, waiting in found.items()}
         took = time.monotonic() - started

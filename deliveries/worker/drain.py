@@ -55,7 +55,7 @@ class Drain:
         self._next_beat_at = 0.0
         self._woken = threading.Event()
         self._senders = Senders(settings.CAPTURE_SENDERS, self._woken.set)
-        self._claimer = Claimer()
+        self._claimer = Claimer(slot, settings.CAPTURE_DRAINS)
         self._gate = Gate()
         # Outcomes are kept until they are recorded, so an outage causes no second send.
         self._reports: list[Report] = []
