@@ -51,7 +51,7 @@ class MomentField(forms.DateTimeField):
         return moment and moment.astimezone(UTC)
 
 
-class UntilFilter(django_filters.Filter):
+class UntilFilter(django_filters.DateTimeFilter):
     """Lists start with the newest, so this leads straight to a time."""
 
     field_class = MomentField
