@@ -31,7 +31,9 @@ def declare_endpoint(actor: Actor, endpoint: Endpoint, declared: Changes) -> End
     wanted, present = [_whole_channel(each) for each in values.pop("channels")], endpoint.active_channels
     _check_channels(wanted, present)
     if endpoint._state.adding:
-        return configuration.save_endpoint(actor, endpoint, values | {"channels": wanted})
+        endpoint = configuration.save_endpoint(actor, endpoint, values | {"channels": wanted})
+        opt_outs.hand_over(endpoint, left_out=[], kept=[])
+        return endpoint
 
     if secret := values.pop("secret", None):
         with suppress(ValidationError):  # Rotating names the fault.
@@ -45,7 +47,7 @@ def declare_endpoint(actor: Actor, endpoint: Endpoint, declared: Changes) -> End
         channels.delete_channel(actor, channel)
     wanted = [{**each, "erased_members": endpoint.erased_members} for each in wanted]
     channels.save_channels(actor, zip([each or Channel(endpoint=endpoint) for each in matched], wanted, strict=True))
-    opt_outs.hand_over(left_out)
+    opt_outs.hand_over(endpoint, left_out, kept=[each for each in matched if each])
     return endpoint
 
 

@@ -15,6 +15,7 @@ from tests.support.api import error_of
 from tests.support.working import work
 
 ONE_CLICK = {"List-Unsubscribe": "One-Click"}
+DECLARED = "/api/endpoints/by-key/news"
 TEMPLATE = "Stop: {{ unsubscribe_url }}"
 
 
@@ -73,25 +74,26 @@ def test_a_text_without_a_template_ends_with_the_link(api, news, html_template):
     assert mail.body().splitlines()[-1] == f"Unsubscribe: {link_in(mail)}"
 
 
-def test_renaming_a_declared_channel_keeps_its_opt_outs_and_its_links(api, news, stranger):
-    def reached(*names):
-        """By each declared channel, of which only receipts has no link."""
+@pytest.fixture
+def reached(api, news):
+    def declare_and_publish(*names):
+        """The mails, by channel and address. Only the channel named receipts has no link."""
         mail = {"kind": "mail", "connection": news.channel["connection"], "members": [ADDRESS, "bo@example.com"]}
         channels = [
             mail | {"name": name, "subject_template": name, "unsubscribe": name != "receipts"} for name in names
         ]
-        api.request(
-            "PUT",
-            "/api/endpoints/by-key/news",
-            {"name": "News", "event_types": ["*"], "channels": channels},
-            expect=200,
-        )
+        status = 200 if api.ids("/api/endpoints") else 201
+        api.request("PUT", DECLARED, {"name": "News", "event_types": ["*"], "channels": channels}, expect=status)
         news.server.mails.clear()
         api.publish()
         work()
         return {(each.parsed["Subject"], each.recipients[0]): each for each in news.server.mails}
 
     api.patch(f"/api/endpoints/{news.endpoint['id']}", {"key": "news"})
+    return declare_and_publish
+
+
+def test_renaming_a_declared_channel_keeps_its_opt_outs_and_its_links(api, reached, stranger):
     links = {address: link_in(mail) for (_, address), mail in reached("list").items()}
     stranger.post(links[ADDRESS], ONE_CLICK)
     receipts = {("receipts", ADDRESS), ("receipts", "bo@example.com")}
@@ -102,6 +104,29 @@ def test_renaming_a_declared_channel_keeps_its_opt_outs_and_its_links(api, news,
 
     api.delete(f"/api/suppressions/{api.get('/api/suppressions', q='bo@example.com')['results'][0]['id']}")
     assert reached("monthly").keys() == {("monthly", "bo@example.com")}
+
+
+@pytest.mark.parametrize("deleted", ["channels", "endpoint"])
+def test_a_channel_that_is_declared_again_keeps_its_opt_outs_and_its_links(api, reached, stranger, deleted):
+    mails = reached("weekly", "offers")
+    stranger.post(link_in(mails["weekly", ADDRESS]), ONE_CLICK)
+    if deleted == "endpoint":
+        api.delete(DECLARED)
+    else:
+        reached("receipts")
+    offers = {("offers", ADDRESS), ("offers", "bo@example.com")}
+    assert reached("weekly", "offers").keys() == offers | {("weekly", "bo@example.com")}
+
+    stranger.post(link_in(mails["weekly", "bo@example.com"]), ONE_CLICK)
+    assert reached("weekly", "offers").keys() == offers
+
+
+def test_a_removed_opt_out_does_not_return_with_the_channel_s_old_name(api, reached, stranger):
+    stranger.post(link_in(reached("list")["list", ADDRESS]), ONE_CLICK)
+    reached("weekly")
+    api.delete(f"/api/suppressions/{api.ids('/api/suppressions')[0]}")
+    assert api.ids("/api/suppressions") == []
+    assert ("list", ADDRESS) in reached("list")
 
 
 def test_a_link_outlives_its_message_its_member_and_the_keys(api, news, stranger, settings):
