@@ -141,6 +141,20 @@ def test_after_back_the_filters_are_those_of_the_list(page, live):
     expect(page.get_by_label("Status")).to_have_value("")
 
 
+def test_after_back_the_time_is_that_of_the_count(page, live):
+    page.goto(link_for(live))
+    page.get_by_role("link", name="Deliveries").click()
+    page.get_by_role("link", name="Resubmit failures").click()
+    since = page.get_by_label("Since")
+    counted_since = since.input_value()
+    since.fill("2099-01-01T00:00")
+    with page.expect_navigation():
+        page.get_by_role("button", name="Count").click()
+    page.go_back()
+    expect(page.get_by_role("heading", name="Nothing to send")).to_be_visible()
+    expect(since).to_have_value(counted_since)
+
+
 def test_a_disabled_endpoint_can_be_tried_but_not_backfilled(page, live, receiver):
     own_endpoint(live, (hook := receiver()).url)
     page.goto(link_for(live))

@@ -21,5 +21,9 @@ document.addEventListener("input", ({ target }) => {
   if (target.matches("[name=since]")) document.getElementById("counted").hidden = target.valueAsNumber !== Date.parse(`${target.defaultValue}Z`);
 });
 
-// After Back, a browser shows the choice that led away from this page, and not the one that its list is for.
-addEventListener("pageshow", ({ persisted }) => persisted && document.querySelector(".filters")?.reset());
+// After Back, a browser shows the choice that led away from this page, and not the one that its list or count is for.
+addEventListener("pageshow", ({ persisted }) => {
+  if (!persisted) return;
+  document.querySelector(".filters, .counting")?.reset();
+  document.getElementById("counted")?.removeAttribute("hidden");
+});
