@@ -18,6 +18,7 @@ _of_a_visit = [
     path("endpoints/<pk>/pause", endpoints.PauseAction.as_view(), name="pause"),
     path("endpoints/<pk>/resume", endpoints.PauseAction.as_view(paused=False), name="resume"),
     path("endpoints/<pk>/enable", endpoints.EnableAction.as_view(), name="enable"),
+    path("endpoints/<pk>/retry", endpoints.RetryWaitingAction.as_view(), name="retry_waiting"),
     path("endpoints/<pk>/example", endpoints.ExampleAction.as_view(), name="example"),
     path("endpoints/<pk>/backfill", jobs.BackfillPage.as_view(), name="backfill"),
     path("endpoints/<pk>/resubmit", jobs.ResubmitPage.as_view(), name="resubmit"),

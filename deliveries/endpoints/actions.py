@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from django.db import transaction
+from django.utils import timezone
 
 from capture.core import audit, customers
 from capture.core.actors import Actor, Role
@@ -42,6 +43,15 @@ def send_waiting(actor: Actor, endpoint: Endpoint) -> int:
     _check_and_audit(actor, "send_waiting", endpoint)
     # A shared connection's back-off protects other people's endpoints too.
     return transitions.retry_now(endpoint.channels.all(), with_connections=actor.is_operator)
+
+
+@transaction.atomic
+def retry_waiting(actor: Actor, endpoint: Endpoint) -> int:
+    """A customer's `send_waiting`: only their own retries, within their quota, and under every limit that holds."""
+    _check_and_audit(actor, "send_waiting", endpoint)
+    retries = Delivery.objects.visible_to(actor).awaiting_retry(endpoint.channels.all(), now := timezone.now())
+    customers.count_retries(actor, retries.count())
+    return transitions.end_delays(retries, now)
 
 
 def _check_and_audit(actor: Actor, action: str, subject: Delivery | Endpoint) -> None:

@@ -63,6 +63,9 @@ class DeliveryQuerySet(models.QuerySet["Delivery"]):
         """Names the endpoint too, because that is what the indexes of lists start from."""
         return self.filter(endpoint=channel.endpoint_id, channel=channel)
 
+    def awaiting_retry(self, channels: models.QuerySet[Channel], now: datetime) -> "DeliveryQuerySet":
+        return self.filter(channel__in=channels, next_attempt_at__gt=now, attempt_count__gt=0)
+
     def at_pace(self, pace_id: str) -> "DeliveryQuerySet":
         return self.filter(pace=pace_id, completed_at=None)
 

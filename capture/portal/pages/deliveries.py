@@ -10,6 +10,7 @@ from deliveries.endpoints import actions
 from deliveries.models import Delivery, Endpoint, Status
 from deliveries.pages.cards import cards_for
 from deliveries.queue.filters import DeliveryFilter
+from deliveries.queue.waits import attach_waits
 from messages_app.models import Message
 from messages_app.payloads import PAYLOAD_PREVIEW, laid_out
 
@@ -21,10 +22,12 @@ class DeliveriesPage(PortalView):
     def get(self, request: HttpRequest) -> HttpResponse:
         matches, paging = DeliveryFilter(request.GET, self.deliveries, request=request), PageForm(request.GET)
         is_valid = matches.is_valid() and paging.is_valid()
+        page = page_of(matches.qs, **paging.cleaned_data) if is_valid else None
+        attach_waits(page.rows if page else [])
         return self.show(
             "deliveries",
             form=matches.form,
-            page=page_of(matches.qs, **paging.cleaned_data) if is_valid else None,
+            page=page,
             is_filtered=bool(matches.terms()),
             statuses=(dict(Status.choices) | {Status.PENDING.value: "Pending or retrying"}).items(),
             endpoint_choices=[(each.pk, each) for each in Endpoint.objects.visible_to(self.actor).active().named()],

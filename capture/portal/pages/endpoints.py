@@ -5,6 +5,7 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.db.models import OuterRef
 from django.http import HttpRequest, HttpResponse
+from django.utils import timezone
 
 from capture.core.actors import Role
 from capture.core.exceptions import Conflict, LimitReached
@@ -12,9 +13,10 @@ from capture.core.pages.counts import Count, CountOf
 from capture.core.paging import page_of
 from capture.portal.forms import ChannelForm, EndpointForm
 from capture.portal.pages.base import PortalView
-from deliveries.endpoints import configuration
+from deliveries.endpoints import actions, configuration
 from deliveries.endpoints.channels import save_channel
-from deliveries.models import Endpoint, Status, with_status
+from deliveries.models import Delivery, Endpoint, Status, with_status
+from deliveries.queue.waits import attach_waits
 from messages_app.actions import send_test
 
 FAILURES_COUNTED = 999
@@ -36,10 +38,14 @@ class EndpointPage(PortalView):
 
     def get(self, request: HttpRequest) -> HttpResponse:
         deliveries = self.deliveries.filter(endpoint=self.endpoint)
+        retries = Delivery.objects.visible_to(self.actor).awaiting_retry(self.endpoint.channels.all(), timezone.now())
+        page = page_of(deliveries, limit=RECENT)
+        attach_waits(page.rows)
         return self.show(
             "endpoint",
             endpoint=self.endpoint,
-            page=page_of(deliveries, limit=RECENT),
+            page=page,
+            retrying=Count.of(retries, FAILURES_COUNTED),
             failed=Count.of(deliveries.filter(with_status(Status.FAILED)), FAILURES_COUNTED),
             examples=self.catalogue.values_list("name", flat=True),
         )
@@ -132,6 +138,17 @@ class PauseAction(EndpointAction):
     def post(self, request: HttpRequest) -> HttpResponse:
         with self.telling_refusals():
             configuration.set_paused(self.actor, self.endpoint, paused=self.paused)
+        return self.get(request)
+
+
+class RetryWaitingAction(EndpointAction):
+    def post(self, request: HttpRequest) -> HttpResponse:
+        try:
+            count = actions.retry_waiting(self.actor, self.endpoint)
+        except LimitReached:
+            messages.error(request, "You have too few retries left today. Each delivery goes at its next attempt.")
+        else:
+            messages.success(request, f"{count:,} queued." if count else "Nothing is waiting for a retry.")
         return self.get(request)
 
 

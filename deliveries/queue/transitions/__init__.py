@@ -4,7 +4,7 @@ Each transition works on a batch, in one transaction, and touches only deliverie
 starts from.
 """
 
-from deliveries.queue.transitions.bringing_forward import retry_now, start_afresh
+from deliveries.queue.transitions.bringing_forward import end_delays, retry_now, start_afresh
 from deliveries.queue.transitions.calling_off import call_off_for_erasure, cancel_for_good
 from deliveries.queue.transitions.receipts import fail_after_acceptance, take_report
 from deliveries.queue.transitions.refusing import Refusal, RefusedError, code_of, refusals
@@ -35,6 +35,7 @@ __all__ = [
     "cancel_expired",
     "cancel_for_good",
     "code_of",
+    "end_delays",
     "enqueue",
     "enqueue_summary",
     "fail_after_acceptance",

@@ -33,10 +33,16 @@ def start_afresh(channels: QuerySet[Channel]) -> None:
     Lane.reset(channels)
 
 
-def _bring_forward(channels: QuerySet[Channel], now: datetime) -> int:
-    scheduled = Delivery.objects.filter(channel__in=channels, next_attempt_at__gt=now, attempt_count__gt=0)
+def end_delays(retries: QuerySet[Delivery], now: datetime) -> int:
+    """Make these retries due, and leave slow-downs and paces in force. Returns how many became due."""
     # One that fails again meanwhile is not brought forward a second time.
-    return _update_in_batches(scheduled.filter(updated_at__lte=now), next_attempt_at=now)
+    count = _update_in_batches(retries.filter(next_attempt_at__gt=now, updated_at__lte=now), next_attempt_at=now)
+    wake_drains()
+    return count
+
+
+def _bring_forward(channels: QuerySet[Channel], now: datetime) -> int:
+    return end_delays(Delivery.objects.awaiting_retry(channels, now), now)
 
 
 def _lift_paces(channels: QuerySet[Channel], now: datetime) -> int:
@@ -56,7 +62,8 @@ def _update_in_batches(deliveries: QuerySet[Delivery], **columns: object) -> int
     count = 0
     while True:
         with transaction.atomic():
-            ids = list(deliveries.select_for_update(no_key=True, skip_locked=True).values_list("pk", flat=True)[:BATCH])
+            locked = deliveries.select_for_update(no_key=True, skip_locked=True, of=("self",))
+            ids = list(locked.values_list("pk", flat=True)[:BATCH])
             count += Delivery.objects.filter(pk__in=ids).update(**columns)
         if len(ids) < BATCH:
             return count
