@@ -155,7 +155,7 @@ class Channel(models.Model):
     def health(self) -> Health:
         if self.lane.failing_since:
             return Health.FAILING
-        return Health.HEALTHY if self.lane.last_success_at else Health.UNUSED
+        return Health.HEALTHY if self.lane.has_succeeded else Health.UNUSED
 
     @property
     def host(self) -> str | None:

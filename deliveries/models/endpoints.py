@@ -233,7 +233,7 @@ class Endpoint(Declarable, HasSecret):
             return Health.PAUSED
         if self.failing_since:
             return Health.FAILING
-        return Health.HEALTHY if self.last_success_at else Health.UNUSED
+        return Health.HEALTHY if any(channel.lane.has_succeeded for channel in self.channels.all()) else Health.UNUSED
 
 
 class EndpointUserRole(UserObjectPermissionBase):

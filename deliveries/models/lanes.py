@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import Any
 
 from django.db import models
+from django.db.models.functions import Coalesce
 from django.utils import timezone
 
 
@@ -18,6 +19,7 @@ class Lane(models.Model):
     """One channel's concurrency, back-off and health."""
 
     FIRST_WINDOW = 4
+    SUCCEEDED = models.Q(last_success_at__gte=Coalesce("reset_at", "last_success_at"))
 
     channel = models.OneToOneField("Channel", models.CASCADE, primary_key=True, related_name="lane")
     # How many sends at once the channel is allowed now. It grows with each answer.
@@ -44,6 +46,11 @@ class Lane(models.Model):
 
     def __str__(self) -> str:
         return f"lane of {self.channel_id}"
+
+    @property
+    def has_succeeded(self) -> bool:
+        """At the place where the channel leads now. `SUCCEEDED` is the same as a condition."""
+        return bool(self.last_success_at and self.last_success_at >= (self.reset_at or self.last_success_at))
 
     @classmethod
     def reset(cls, channels: models.QuerySet[Any], *, cause: str = "") -> None:

@@ -155,7 +155,7 @@ class EndpointFilter(ListFilter):
     def by_health(self, endpoints: QuerySet[Endpoint], _: str, health: str) -> QuerySet[Endpoint]:
         lanes = Lane.objects.filter(channel__endpoint=OuterRef("pk"))
         is_failing = Exists(lanes.exclude(failing_since=None))
-        has_succeeded = Exists(lanes.exclude(last_success_at=None))
+        has_succeeded = Exists(lanes.filter(Lane.SUCCEEDED))
         is_sending = Q(paused=False, disabled_at=None)
         conditions: dict[str, Q] = {
             Health.DISABLED: ~Q(disabled_at=None),

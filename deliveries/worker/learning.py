@@ -112,7 +112,8 @@ def _note_prospects(lane: Lane, report: Report, now: datetime) -> None:
 
 def _note_health(lane: Lane, outcome: Outcome, cause: str, now: datetime) -> None:
     if outcome.verdict == Verdict.DELIVERED:
-        if lane.failing_since or not lane.last_success_at or now - lane.last_success_at >= SUCCESS_NOTED_EVERY:
+        is_fresh = lane.last_success_at and now - lane.last_success_at < SUCCESS_NOTED_EVERY
+        if lane.failing_since or not (is_fresh and lane.has_succeeded):
             lane.last_success_at, lane.failing_since, lane.cause = now, None, ""
         return
     lane.last_failure_at = now

@@ -8,7 +8,7 @@ import pytest
 from django.db import transaction
 from django.utils import timezone
 
-from deliveries.models import Delivery, Endpoint, Lane
+from deliveries.models import Channel, Delivery, Endpoint, Lane
 from deliveries.queue import transitions
 from deliveries.worker.claiming import Claimer
 from deliveries.worker.recording import record
@@ -317,3 +317,20 @@ def test_a_claim_that_commits_late_does_not_break_the_limit(api, receiver, wait,
         sending = slow.claim(Senders(4, lambda: None))
     sending += other.claim(Senders(4, lambda: None))
     assert len(sending) == 1
+
+
+def test_a_channel_that_leads_somewhere_new_is_not_healthy_until_it_succeeds_there(api, receiver):
+    def health():
+        [listed] = [name for name in ("healthy", "unused") if api.ids("/api/endpoints", health=name)]
+        assert {Endpoint.objects.get().health, Channel.objects.get().health} == {listed}
+        return listed
+
+    endpoint = api.endpoint(receiver().url)
+    api.publish()
+    work()
+    assert health() == "healthy"
+    api.patch(path_of(endpoint), {"url": receiver().url})
+    assert health() == "unused"
+    api.publish()
+    work()
+    assert health() == "healthy"
