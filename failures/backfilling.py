@@ -1,6 +1,6 @@
 """A backfill's steps. It queues its messages at once, under a `Pace`, and `jobs` follows them as for a resubmit."""
 
-from django.db.models import Count, Exists, OuterRef, QuerySet
+from django.db.models import Count, Exists, OuterRef, Q, QuerySet
 
 from capture.core.actors import Actor, Role
 from capture.core.db.ids import first_id
@@ -8,7 +8,7 @@ from deliveries.models import WAITING, Delivery, Pace, Status, with_status
 from deliveries.queue import transitions
 from deliveries.queue.transitions import Refusal
 from deliveries.queue.transitions.waiting import WITHDRAWN
-from failures.models import Job
+from failures.models import Backfill, Job
 from failures.models.jobs import FORBIDDEN
 from messages_app.missed import Missed
 
@@ -79,19 +79,37 @@ def _deliveries_of(job: Job) -> QuerySet[Delivery]:
     return Delivery.objects.filter(pace=job.pk)
 
 
+def _made_since(job: Job) -> QuerySet[Delivery]:
+    """The stretch of its endpoint's index that holds the job's deliveries."""
+    return Delivery.objects.filter(endpoint=job.backfill.endpoint_id, pk__gte=first_id("dlv", job.created_at))
+
+
 def made_by(job: Job) -> QuerySet[Delivery]:
-    """The same, as a stretch of its endpoint's index."""
-    return _deliveries_of(job).filter(endpoint=job.backfill.endpoint_id, pk__gte=first_id("dlv", job.created_at))
+    """A later retry or resubmit replaces their pace. They are then known as late deliveries of the job's messages."""
+    backfill = job.backfill
+    is_late = Q(message__gt=first_id("msg", backfill.since), message__lte=first_id("msg", backfill.until))
+    if job.finished_at:
+        is_late &= Q(pk__lt=first_id("dlv", job.finished_at))
+    is_of_a_backfill = Q(pace__in=Backfill.objects.filter(endpoint=backfill.endpoint_id).values("pk"))
+    return _made_since(job).filter(Q(pace=job.pk) | (is_late & ~is_of_a_backfill), is_replay=False)
 
 
 def untried(job: Job) -> tuple[int, dict[str, int]]:
     """How many messages still wait, and how many had every delivery cancelled instead, by the first one's reason."""
     siblings = _deliveries_of(job).filter(message=OuterRef("message"))
-    cancelled = made_by(job).filter(
+    cancelled = _made_since(job).filter(
         with_status(Status.CANCELLED),
         ~Exists(siblings.exclude(status=Status.CANCELLED, attempt_count=0)),
         ~Exists(siblings.filter(reason=WITHDRAWN)),
         ~Exists(siblings.filter(pk__lt=OuterRef("pk"))),
+        pace=job.pk,
     )
-    unsent = _waiting(job).values("message").distinct().count()
+    unsent = _waiting(job).values("message").distinct().count() + _unsent_at_other_paces(job)
     return unsent, dict(cancelled.values_list("reason").annotate(count=Count("*")))
+
+
+def _unsent_at_other_paces(job: Job) -> int:
+    """Messages that are still untried, behind a failure that someone has retried or resubmitted."""
+    waiting = made_by(job).filter(attempt_count=0, status__in=WAITING, send_at=None)
+    own = waiting.filter(pace=job.pk).values("message")
+    return waiting.exclude(message__in=own).values("message").distinct().count()

@@ -127,7 +127,6 @@ def under_way(jobs: QuerySet[Job]) -> list[Job]:
 def _count_sends(job: Job) -> None:
     """Update `unsent`, and move what was cancelled before its first try from `done` to `refused`."""
     job.unsent, never_sent = backfilling.untried(job) if job.is_backfill else repairing.untried(job)
-    job.unsent += reports.unsent_at_other_paces(job) if job.is_backfill else 0
     found, before = Counter[str](), Counter[str](job.refused)
     for reason, count in never_sent.items():
         found[reports.lapse_code(reason)] += count

@@ -1,13 +1,12 @@
 """What a job's page says about how the job went."""
 
-from django.db.models import Case, Count, Q, QuerySet, Value, When
+from django.db.models import Case, Count, Value, When
 from django.http import QueryDict
 
-from capture.core.db.ids import first_id
-from deliveries.models import WAITING, CalledOff, Delivery, Status, suppressions
+from deliveries.models import CalledOff, Delivery, Status, suppressions
 from deliveries.queue.transitions import Refusal, removal, throttled, waiting
 from failures import backfilling, repairing
-from failures.models import Backfill, Job
+from failures.models import Job
 from failures.models.jobs import FORBIDDEN
 
 RETRYING = "retrying"
@@ -51,28 +50,10 @@ def results(job: Job) -> dict[str, int]:
     resubmitted = Delivery.objects.filter(failure_events__job=job)
     # A whole schedule can take a day, and a trial has to show at once that the receiver still fails.
     has_failed_again = When(status=Status.PENDING, delays_used__gt=0, then=Value(RETRYING))
-    queued = _backfilled(job) if job.is_backfill else resubmitted
+    queued = backfilling.made_by(job) if job.is_backfill else resubmitted
     standings = queued.annotate(standing=Case(has_failed_again, default="status"))
     counts = dict(standings.values_list("standing").annotate(count=Count("*")))
     return {status: counts[status] for status in (*Status.values, RETRYING) if status in counts}
-
-
-def _backfilled(job: Job) -> QuerySet[Delivery]:
-    """A later retry or resubmit replaces their pace. They are then known as late deliveries of the job's messages."""
-    backfill = job.backfill
-    is_late = Q(message__gt=first_id("msg", backfill.since), message__lte=first_id("msg", backfill.until))
-    if job.finished_at:
-        is_late &= Q(pk__lt=first_id("dlv", job.finished_at))
-    is_of_a_backfill = Q(pace__in=Backfill.objects.filter(endpoint=backfill.endpoint_id).values("pk"))
-    made_since = Delivery.objects.filter(endpoint=backfill.endpoint_id, pk__gte=first_id("dlv", job.created_at))
-    return made_since.filter(Q(pace=job.pk) | (is_late & ~is_of_a_backfill), is_replay=False)
-
-
-def unsent_at_other_paces(job: Job) -> int:
-    """A backfill's messages that are still untried, behind a failure that someone has retried or resubmitted."""
-    untried = _backfilled(job).filter(attempt_count=0, status__in=WAITING, send_at=None)
-    own = untried.filter(pace=job.pk).values("message")
-    return untried.exclude(message__in=own).values("message").distinct().count()
 
 
 def explained(refused: dict[str, int]) -> list[tuple[str, int]]:
