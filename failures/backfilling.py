@@ -18,8 +18,8 @@ BATCH = 250
 _NOT_BEGUN = (*WAITING, Status.CANCELLED)
 OVER_QUOTA, NOT_MISSED = "monthly_limit", "not_missed"
 REFUSAL_LABELS = {
-    OVER_QUOTA: "They had matched no endpoint, so they count now, and the project has reached its monthly limit.",
-    NOT_MISSED: "When their turn came, the endpoint had them already, or they were no longer there for it.",
+    OVER_QUOTA: "It had matched no endpoint, so it counts now, and the project has reached its monthly limit.",
+    NOT_MISSED: "When its turn came, the endpoint had it already, or it was no longer there to send.",
 }
 
 

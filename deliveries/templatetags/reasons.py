@@ -1,4 +1,4 @@
-"""Reasons as the portal shows them. Its pages speak of endpoints and URLs, never of channels or of Capture."""
+"""Reasons as pages show them. The portal speaks of endpoints and URLs, never of channels or of Capture."""
 
 import re
 
@@ -24,3 +24,9 @@ def for_customer(reason: str) -> str:
     for pattern, words in _REWORDINGS.items():
         reason = re.sub(pattern, words, reason)
     return reason
+
+
+@register.filter
+def for_each(reason: str, count: int) -> str:
+    """A reason speaks of one delivery, so after a count of several it needs a lead-in."""
+    return f"In each case, {reason[0].lower()}{reason[1:]}" if reason and count > 1 else reason

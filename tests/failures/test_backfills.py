@@ -290,6 +290,16 @@ def test_the_page_counts_again_if_the_times_were_changed_before_sending(api, bro
     assert "0 of 2 sent" in page.press("Send 2", **wider).text
 
 
+def test_a_resubmit_is_not_told_that_a_running_backfill_has_taken_failures(api, outage, billing, browser):
+    outage.fail(1)
+    api.patch(f"/api/endpoints/{billing['id']}", {"event_types": ["nothing"]})
+    api.publish()
+    api.patch(f"/api/endpoints/{billing['id']}", {"event_types": ["*"]})
+    start(api, billing)
+    text = see(browser, "/failed/resubmit", range="all").text
+    assert ("It sends to an endpoint listed here" in text, "not counted here" in text) == (True, False)
+
+
 def test_its_results_keep_what_was_repaired_later(api, browser, hook):
     api.publish_many(range(3), session_id="one")
     api.publish()

@@ -42,6 +42,16 @@ def test_the_question_foretells_each_refusal(clock, api, outage, billing, browse
     assert (job["total"], job["done"], job["refused"]) == (5, 1, foretold)
 
 
+def test_the_question_s_words_agree_with_its_counts(clock, api, outage, billing, browser):
+    outage.fail(1, expires_in=30)
+    assert "Skip 1 failure? It leaves the Failed page" in ask(browser, "skip").text
+    assert "Resubmit 1 failure? It is sent again with the same id." in ask(browser).text
+    outage.fail(1, expires_in=30)
+    clock.shift(31)
+    assert "Skip 2 failures? They leave the Failed page" in ask(browser, "skip").text
+    assert "2 will be refused. In each case, its message is past its expiry." in ask(browser).text
+
+
 def test_what_was_said_to_be_refused_stays_so_when_the_refusal_lapses(
     clock, api, outage, billing, browser, monkeypatch
 ):

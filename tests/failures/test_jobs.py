@@ -387,8 +387,8 @@ def test_what_was_cancelled_before_its_turn_is_not_counted_as_sent(clock, api, o
     assert progress(api, job) == ("done", 6, 1, {"expired": 2, "destination_deleted": 3})
     text = see(browser, f"/jobs/{job}").text
     assert "1 of 6 sent again" in text
-    assert "2 cancelled before they were sent. The message expired" in text
-    assert "3 cancelled before they were sent. Its endpoint was deleted" in text
+    assert "2 cancelled before they were sent. In each case, the message expired" in text
+    assert "3 cancelled before they were sent. In each case, its endpoint was deleted" in text
 
 
 def test_a_resubmit_that_waits_in_its_session_is_counted_once_it_is_sent(api, outage, billing):
