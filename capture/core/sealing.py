@@ -46,7 +46,7 @@ def masked(text: str) -> str:
     """Hides most of a text that looks like an address. Any other text stays as it is."""
     if not looks_like_an_address(text):
         return text
-    if found := re.search(r"([^\s<@])[^\s<@]*\s?@([\w.-]*)", text):
+    if found := re.search(r"(?i:mailto:)?([^\s<@])[^\s<@]*\s?@([\w.-]*)", text):
         return f"{found[1]}***@{found[2]}"
     return "****" + re.sub(r"\D", "", text)[-3:]
 

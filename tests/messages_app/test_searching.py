@@ -61,6 +61,13 @@ def test_ids_tags_and_addresses_are_found_in_any_letter_case(api, mail, support,
 
 
 @BOTH
+@pytest.mark.parametrize("text", [f"mailto:{ADA}", f"Ada <MAILTO:{ADA}>"])
+def test_a_copied_mail_link_is_shown_as_its_address(support, path, text):
+    shown = support.post(path, {"q": text}, follow=True).text
+    assert "Search: a***@example.com" in shown
+
+
+@BOTH
 @pytest.mark.parametrize("few", [1000, 0], ids=["few matches", "many"])
 def test_an_address_that_is_also_a_customer_finds_both(api, mail, support, monkeypatch, path, few):
     monkeypatch.setattr(filters, "FEW", few)
