@@ -227,3 +227,35 @@ def test_back_returns_to_the_same_row_of_a_list(api, browse, operator):
     walk.settle(last.click)
     walk.settle(walk.page.go_back)
     expect(last).to_be_in_viewport()
+
+
+def test_a_tab_applies_what_was_typed(browse, api, operator, world):
+    walk = Walk(browse, operator, "Messages")
+    yesterday = f"{timezone.now() - timedelta(days=1):%Y-%m-%dT%H:%M}"
+    walk.page.get_by_label("Search").fill("eu")
+    walk.click(walk.page.locator(".tabs").get_by_text("Failed"))
+    walk.check(api.ids("/api/messages", q="eu", status="failed"))
+
+    walk.page.get_by_label("Before").fill(yesterday)
+    walk.click(walk.page.locator(".tabs").get_by_text("All"))
+    walk.check(api.ids("/api/messages", q="eu", until=yesterday))
+    expect(walk.page.locator(".chip")).to_contain_text(["Search: eu", "Before"])
+    expect(walk.page.locator(".tabs [aria-current]")).to_have_text("All")
+    walk.assert_each_step_narrowed()
+
+    walk.click(walk.page.locator(".side").get_by_role("link", name="Failed"))
+    walk.page.get_by_label("Error contains").fill("closed")
+    walk.click(walk.page.locator(".tabs").get_by_text("By endpoint"))
+    expect(walk.page.locator(".tabs [aria-current]")).to_have_text("By endpoint")
+    expect(walk.page.locator(".chip")).to_contain_text("closed")
+
+
+def test_a_time_can_be_typed_and_nothing_covers_it(browse, operator):
+    page = browse(operator, locale="en-US")
+    for path in ("/messages", "/deliveries"):
+        page.goto(path)
+        (box := page.get_by_label("Before")).press_sequentially("123020260315P")
+        expect(box).to_have_value("2026-12-30T15:15")
+        for width in (375, 800, 1280):
+            page.set_viewport_size({"width": width, "height": 800})
+            assert box.evaluate("box => box.offsetWidth <= box.labels[0].offsetWidth"), (path, width)

@@ -21,19 +21,24 @@ document.addEventListener("click", ({ target }) => {
   }
 });
 
-// A range's link knows nothing of what was typed since the page was drawn, so the form goes in its place.
-function applyWithRange(event) {
-  const range = event.target.dataset?.range, form = document.querySelector("form.filters");
-  if (!range || event.ctrlKey || event.metaKey || event.shiftKey) return;
-  if (![...form.querySelectorAll("[type=search]")].some((box) => box.value !== box.defaultValue)) return;
+// Through a copy, because a time's box drops seconds that are zero.
+const isEdited = (box) => box.value !== Object.assign(box.cloneNode(), { value: box.defaultValue }).value;
+
+// A tab or a range knows nothing of what was typed since the page was drawn, so the form goes in its place.
+function applyWithLink(event) {
+  const name = event.target.dataset?.sets, form = document.querySelector("form.filters");
+  if (!name || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  if (![...form.querySelectorAll("[type=search], [type=datetime-local]")].some(isEdited)) return;
   event.preventDefault();
   event.stopPropagation();
-  for (const field of form.querySelectorAll("[name=since], [name=until], [name=span]")) field.value = "";
-  form.append(Object.assign(document.createElement("input"), { type: "hidden", name: "range", value: range }));
+  const replaced = name === "range" ? ["since", "until", "span"] : [name];
+  for (const field of form.elements) if (replaced.includes(field.name)) field.value = "";
+  const value = new URL(event.target.href).searchParams.get(name) ?? "";
+  form.append(Object.assign(document.createElement("input"), { type: "hidden", name, value }));
   form.requestSubmit();
 }
 
-document.addEventListener("click", applyWithRange, { capture: true });
+document.addEventListener("click", applyWithLink, { capture: true });
 
 document.addEventListener("change", ({ target }) => {
   if (target.matches("[data-submits]")) target.form.requestSubmit();
