@@ -1,6 +1,7 @@
 """The admin's forms after a second tab, a mistake, Back, a double click or a reload."""
 
 import re
+from urllib.parse import urljoin
 
 import pytest
 from playwright.sync_api import expect
@@ -9,6 +10,7 @@ from capture.core.models import ApiKey, AuditEntry, User
 from deliveries.endpoints.roles import grants_of
 from deliveries.models import Channel, Connection, Endpoint, Member
 from messages_app.models import EventType, Source
+from tests.browser.conftest import PASSWORD
 from tests.browser.test_first_hour import fill
 from tests.support.admin import url
 from tests.support.mailbox import Mailbox
@@ -231,6 +233,34 @@ def test_a_button_beside_a_form_asks_before_it_drops_what_was_typed(page, api, r
     press(page)
     expect(page.get_by_text("was changed successfully")).to_be_visible()
     assert (asked, Endpoint.objects.get().name, Endpoint.objects.get().paused) == (["beforeunload"], "Typed", True)
+
+
+def test_a_form_outlives_its_login(page, operator):
+    page.goto(url("group", "add"))
+    page.fill("[name=name]", "Typed")
+    page.context.clear_cookies()
+    page.get_by_role("button", name="Save", exact=True).click()
+    with page.context.expect_page() as opened:
+        page.get_by_role("link", name="Log in again in a new tab").click()
+    opened.value.get_by_label("Username").fill(operator.username)
+    opened.value.get_by_label("Password").fill(PASSWORD)
+    press(opened.value, "Log in")
+    press(page)
+    expect(page.get_by_text("The group “Typed” was added")).to_be_visible()
+
+
+def test_a_form_waits_while_capture_is_down(chromium, page):
+    # A context of its own, since the browser logs the failed request as an error.
+    with chromium.new_context(storage_state=page.context.storage_state()) as context:
+        tab = context.new_page()
+        tab.goto(urljoin(page.url, url("group", "add")))
+        tab.fill("[name=name]", "Typed")
+        context.set_offline(True)
+        tab.get_by_role("button", name="Save", exact=True).click()
+        expect(tab.get_by_text("Capture cannot be reached")).to_be_visible()
+        context.set_offline(False)
+        press(tab)
+        expect(tab.get_by_text("The group “Typed” was added")).to_be_visible()
 
 
 def test_a_new_user_s_password_survives_a_mistake(page):

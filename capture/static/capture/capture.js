@@ -52,6 +52,16 @@ document.addEventListener("submit", ({ target, submitter }) => {
   if (target.matches("[data-once]")) submitter.disabled = true;
 });
 
+// A login in another tab replaces the token. The cookie has the new one.
+// Django checks the last one that is posted. The first stays, since it tells this form from an earlier showing of it.
+function renewToken({ target }) {
+  const [shown, renewed] = target.querySelectorAll("[name=csrfmiddlewaretoken]");
+  const token = document.cookie.match(/(?:^|; )csrftoken=(\w+)/)?.[1];
+  if (shown && token) (renewed ?? shown.insertAdjacentElement("afterend", shown.cloneNode())).value = token;
+}
+
+document.addEventListener("submit", renewToken, { capture: true });
+
 // Back loads a page afresh, and by then the browser has cut its position down to fit the page that was left.
 document.addEventListener("htmx:beforeHistoryUpdate", () => history.replaceState({ ...history.state, scrollY }, ""));
 // htmx empties the state before it reloads.

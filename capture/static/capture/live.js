@@ -54,16 +54,6 @@
     setTimeout(tick, 250);
   }
 
-  // A login in another tab replaces the token. The cookie has the new one, also for a page that never refreshes.
-  // Django checks the last one that is posted. The first stays, since it tells this form from an earlier showing of it.
-  function renewToken({ target }) {
-    const [shown, renewed] = target.querySelectorAll("[name=csrfmiddlewaretoken]");
-    const token = document.cookie.match(/(?:^|; )csrftoken=(\w+)/)?.[1];
-    if (shown && token) (renewed ?? shown.insertAdjacentElement("afterend", shown.cloneNode())).value = token;
-  }
-
-  // The portal's token does not come from that cookie.
-  if (document.body.matches(".app")) document.addEventListener("submit", renewToken, { capture: true });
   document.addEventListener("pointermove", () => (pointedAt = Date.now()));
   tick();
 }
