@@ -7,7 +7,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from capture.console.site import MENU
-from capture.core.models import Project
+from capture.core.models import Project, User
 from tests.access.conftest import populate
 from tests.support.access import set_role
 from tests.support.admin import MODELS, Page, url
@@ -101,3 +101,10 @@ def test_a_deletion_names_what_goes_with_it_or_stands_in_its_way(admin, user_wit
     group = user.groups.create(name="Support")
     assert f"{user} in Support" in admin.get(url("group", "delete", group.pk)).text
     assert "because it is in use" in admin.get(url("plan", "delete", live.project.plan_id)).text
+
+
+def test_deleting_several_users_says_that_one_of_them_is_oneself(admin, operator):
+    other = User.objects.create(username="ada")
+    chosen = {"action": "delete_selected", "_selected_action": [operator.pk, other.pk], "post": "yes"}
+    assert "admin is your own account" in admin.post(url("user"), chosen).text
+    assert User.objects.filter(pk__in=[operator.pk, other.pk]).count() == 2

@@ -1,3 +1,4 @@
+from collections.abc import Sequence
 from typing import Any
 
 from axes.models import AccessAttempt
@@ -92,6 +93,12 @@ class UserAdmin(GrantsRoles, auth_admin.UserAdmin[User]):
 
     def has_delete_permission(self, request: HttpRequest, obj: User | None = None) -> bool:
         return request.user.is_superuser and obj != request.user
+
+    def get_deleted_objects(self, objs: Sequence[User] | QuerySet[User], request: HttpRequest) -> Any:
+        """Django would say that the operator may not delete users at all."""
+        if request.user in objs:
+            return [], {}, set(), [f"{request.user} is your own account, which only another operator can delete."]
+        return super().get_deleted_objects(objs, request)
 
     def buttons_for(self, request: HttpRequest, obj: User) -> tuple[str, ...]:
         recent = AccessAttempt.objects.filter(attempt_time__gt=timezone.now() - settings.AXES_COOLOFF_TIME)
