@@ -21,6 +21,7 @@ class AdminSite(admin.AdminSite):
     site_header = site_title = "Capture"
     index_title = "Overview"
     index_template = "console/home.html"
+    audit_action = "read_admin"
 
     def has_permission(self, request: HttpRequest) -> bool:
         """False leads to the login page, which is no help to someone who is logged in."""

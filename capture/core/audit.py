@@ -35,6 +35,8 @@ def change(old: object, new: object) -> dict[str, Any]:
 def _plain(value: object) -> Any:
     if isinstance(value, list):
         return [_plain(each) for each in value]
+    if isinstance(value, dict):
+        return {name: _plain(each) for name, each in value.items()}
     if isinstance(value, str):
         return sealing.without_addresses(value)
     return value if value is None or isinstance(value, int | float) else str(value)
@@ -94,10 +96,8 @@ def record_denial(request: HttpRequest) -> None:
     """Logs a 403 under the action's usual name, from the `Denied` error or the view's `audit_action` or `attempted`."""
     action, objects = "request", list[Model]()
     if match := request.resolver_match:
-        view: Any = match.func
-        owner: Any = (
-            getattr(view, "model_admin", None) or getattr(view, "view_class", None) or getattr(view, "cls", None)
-        )
+        owners = (getattr(match.func, name, None) for name in ("model_admin", "admin_site", "view_class", "cls"))
+        owner: Any = next(filter(None, owners), None)
         action, objects = owner.attempted(request) if hasattr(owner, "attempted") else (match.url_name or action, [])
         action = getattr(owner, "audit_action", None) or action
     if denial := request.META.get(_DENIAL):

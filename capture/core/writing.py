@@ -93,7 +93,8 @@ class Edit(Generic[M]):
         if self.errors:
             raise ValidationError(dict(self.errors))
 
-    def save(self) -> M:
+    def save(self, *, unaudited: Collection[str] = ()) -> M:
+        """The audit log lists a new object's fields, except the `unaudited`."""
         self.validate()
         if self.is_new:
             self.obj.save()
@@ -101,6 +102,7 @@ class Edit(Generic[M]):
                 if (
                     field.editable
                     and not field.primary_key
+                    and field.name not in unaudited
                     and (value := getattr(self.obj, field.name)) not in ("", None)
                 ):
                     self._note(field.name, None, value)

@@ -65,7 +65,7 @@ def save_channel(actor: Actor, channel: Channel, changes: Changes) -> Channel:
 
     leads_elsewhere = (_choose_connection if kind.connection.is_shared else _edit_own_connection)(edit, changes)
     store_members = checked_members(edit, changes) if kind.address and "connection" not in edit.errors else None
-    edit.save()
+    edit.save(unaudited=unfit if kind.address else {*unfit, "audience"})
     if store_members:
         store_members()
     if edit.changes:

@@ -4,7 +4,7 @@ from django.db import IntegrityError
 
 from capture.core import audit, audit_search
 from capture.core.actors import CAPTURE, Actor
-from capture.core.models import ApiKey, AuditEntry
+from capture.core.models import ApiKey, AuditEntry, User
 from deliveries.endpoints import roles
 from deliveries.models import Endpoint
 from tests.support.access import set_role
@@ -191,3 +191,18 @@ def test_the_list_names_the_key_that_acted(admin, api_as):
     theirs = api_as()
     theirs.get("/api/audit", expect=403)
     assert ApiKey.objects.get(user=theirs.user).hint in admin.get(url("auditentry"), {"result": "denied"}).text
+
+
+def test_a_denied_visit_to_the_admin_says_so(client, db):
+    client.force_login(User.objects.create(username="ada"))
+    assert client.get("/admin/").status_code == 403
+    assert AuditEntry.objects.values_list("action", "detail").get() == ("read_admin", "GET /admin/")
+
+
+def test_a_new_channel_s_row_has_only_what_its_kind_has(api):
+    throttle = {"max": 2, "per_seconds": 60}
+    channel = {"kind": "slack", "url": "https://example.com/hook", "throttle": throttle}
+    api.endpoint(channel)
+    changes = AuditEntry.objects.get(action="create_channel").changes
+    assert changes.keys() == {"endpoint", "kind", "name", "url", "throttle"}
+    assert changes["throttle"] == {"old": None, "new": throttle}
