@@ -91,7 +91,7 @@ def test_a_connections_secrets_are_write_only_and_do_not_follow_it(admin, develo
     page = f"{CONNECTIONS}{Connection.objects.get().pk}/change/"
     assert admin.post(page, form | {"name": "Renamed"}).status_code == 302
     assert AuditEntry.objects.latest("pk").changes == {"name": {"old": "Mail", "new": "Renamed"}}
-    assert "enter this again" in admin.post(page, form | {"host": "other.example.com"}).text
+    assert "enter it again" in admin.post(page, form | {"host": "other.example.com"}).text
     assert itemgetter("host", "password")(Connection.objects.get().values) == ("127.0.0.1", "the-password")
     assert not [secret for secret in login.values() if secret in admin.get(page).text + logs()]
     admin.post(page, form | {"host": "other.example.com", "clear_secrets": "on"})

@@ -70,7 +70,7 @@ def test_a_secret_does_not_follow_a_changed_url(api, wire, kind):
     assert {secret, "url"}.isdisjoint(api.get(line.path))
     for elsewhere in (f"{HERE}/topic", f"{line.server.origin}/other/topic", *[""] * (kind != "ntfy")):
         [error] = api.patch(line.path, {"url": elsewhere}, expect=400)["errors"]
-        assert (error["attr"], "enter this again" in error["detail"]) == (secret, True)
+        assert (error["attr"], "enter it again" in error["detail"]) == (secret, True)
     api.patch(line.path, {"url": f"{HERE}/topic", **SETTINGS[kind]})
 
 
@@ -112,7 +112,7 @@ def test_the_admin_goes_back_to_the_default_url_only_with_the_key(wire, logged_i
     admin, path = logged_in(operator), url("channel", "change", wire("pagerduty").channel["id"])
     page = admin.get(path)
     assert "Remove the events URL" in page.text
-    assert "enter this again" in admin.post(path, Page(page).values | {"clear_secrets": "on"}).text
+    assert "enter it again" in admin.post(path, Page(page).values | {"clear_secrets": "on"}).text
     save(admin, path, {"clear_secrets": "on", "routing_key": ROUTING_KEY})
     assert Channel.objects.get().host == "events.pagerduty.com"
     assert "clear_secrets" not in Page(admin.get(path)).names
