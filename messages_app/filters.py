@@ -14,12 +14,12 @@ from deliveries.queue.searching import as_id, digests_for, fold, of_customer, sp
 from messages_app.models import Message, MessageStatus, Tag
 from messages_app.statuses import having_status
 
-SEARCH_HELP = "A message's or a delivery's id, a tag, a whole or masked address, an event type, a customer id or a key."
+SEARCH_HELP = "The id of a message, delivery, customer or session, a tag, a whole or masked address, a type or a key."
 
 
 def search(messages: QuerySet[Message], text: str, actor: Actor) -> QuerySet[Message]:
     exact = Q(pk=text.lower()) | Q(event_type=text)
-    exact |= one_of("customer_id", spellings(text)) | one_of("idempotency_key", [text])
+    exact |= one_of("customer_id", spellings(text)) | one_of("idempotency_key", [text]) | one_of("session_id", [text])
     tagged = Tag.objects.filter(folded=fold(text)).order_by()
     owners: list[QuerySet[Any, str]] = [tagged.values_list("message", flat=True)]
     if "@" in text:

@@ -41,6 +41,12 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="message",
             index=models.Index(
+                condition=models.Q(("session_id", ""), _negated=True), fields=["session_id"], name="message_by_session"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="message",
+            index=models.Index(
                 condition=models.Q(("supersedes_key", ""), _negated=True),
                 fields=["supersedes_key", "id"],
                 name="message_by_supersedes_key",

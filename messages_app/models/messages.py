@@ -101,6 +101,7 @@ class Message(models.Model):
             models.Index(fields=["event_type", "id"], name="message_by_event_type"),
             models.Index(fields=["customer_id", "id"], condition=~Q(customer_id=""), name="message_by_customer"),
             models.Index(Lower("customer_id"), "id", condition=~Q(customer_id=""), name="message_by_lower_customer"),
+            models.Index(fields=["session_id"], condition=~Q(session_id=""), name="message_by_session"),
             models.Index(fields=["environment", "id"], condition=Q(is_routed=False), name="message_unrouted"),
             models.Index(fields=["environment", "id"], condition=Q(is_test=True), name="message_tests"),
             models.Index(

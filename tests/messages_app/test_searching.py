@@ -247,3 +247,9 @@ def test_a_list_starts_at_a_time_in_the_viewers_zone(time_machine, api, receiver
     assert len(export(support, page.links["Export CSV"])) == 2
     assert len(api.ids(f"/api{path}", until="2026-01-15T08:30:00Z")) == 1
     assert error_of(api.get(f"/api{path}", 400, until="soon"))["attr"] == "until"
+
+
+def test_a_session_id_finds_its_messages(api, support):
+    for event_type, session in (("first", "order-7"), ("other", "order-8"), ("second", "order-7")):
+        api.publish(event_type=event_type, session_id=session)
+    assert event_types(search(support, "/messages", "order-7")) == ["first", "second"]
