@@ -11,6 +11,7 @@ from deliveries.api.settings import option_fields, setting_fields
 from deliveries.endpoints import channels
 from deliveries.endpoints.throttles import LONGEST_SECONDS, MOST
 from deliveries.models import Audience, Channel
+from deliveries.transports.kinds import EXAMPLE_CHANNEL
 from deliveries.transports.outcomes import without_advice
 
 FOR_STAFF = ("connection", "audience", "members", *channels.TRANSFORMATIONS, "throttle")
@@ -55,7 +56,7 @@ class ThrottleSerializer(StrictSerializer):
         return instance
 
 
-@example_request(kind="webhook", url="https://example.com/hook")
+@example_request(**EXAMPLE_CHANNEL)
 class ChannelSerializer(StrictModelSerializer[Channel]):
     """Only those who may edit a channel see its host, settings, options, members, filter, templates and throttle."""
 

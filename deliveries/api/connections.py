@@ -12,12 +12,13 @@ from capture.core.models import Scope
 from deliveries.api.settings import setting_fields
 from deliveries.endpoints import connections
 from deliveries.models import Connection
+from deliveries.transports.kinds import EXAMPLE_CONNECTION
 
 FOR_DEVELOPERS = ("id", "key", "name", "kind")
 HEALTH = ("failing_since", "failing_because", "advice", "reports_read_at", "reports_failing_because")
 
 
-@example_request(name="Relay", kind="smtp", host="mail.example.com", port=587, from_address="alerts@example.com")
+@example_request(name="Relay", **EXAMPLE_CONNECTION)
 class ConnectionSerializer(DeclarableSerializer[Connection]):
     """An answer has only the settings of the connection's kind, and for a Developer none."""
 

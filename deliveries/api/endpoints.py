@@ -22,6 +22,7 @@ from deliveries.api.channels import ChannelSerializer
 from deliveries.endpoints import actions, channels, configuration
 from deliveries.models import Channel, Endpoint
 from deliveries.queue.filters import ActiveEndpointFilter
+from deliveries.transports.kinds import EXAMPLE_CHANNEL
 
 _SECRET_FORM = "`whsec_` and 24 to 64 bytes in base64. Random when left out."  # noqa: S105
 
@@ -95,9 +96,7 @@ class EndpointSerializer(DeclarableSerializer[Endpoint]):
         return endpoint.disabled_because or None
 
 
-@example_request(
-    name="Billing", event_types=["invoice.*"], channels=[{"kind": "webhook", "url": "https://example.com/hook"}]
-)
+@example_request(name="Billing", event_types=["invoice.*"], channels=[EXAMPLE_CHANNEL])
 class NewEndpointSerializer(EndpointSerializer):
     channels: Any = serializers.ListSerializer(
         child=ChannelSerializer(), allow_empty=False, max_length=channels.MAX_CHANNELS, source="active_channels"

@@ -36,3 +36,6 @@ def all_options() -> dict[str, Setting]:
 
 # The one kind that customers see and make.
 FOR_CUSTOMERS = webhook.KIND
+# For the API's docs page.
+EXAMPLE_CHANNEL = {"kind": "webhook", "url": "https://example.com/hook"}
+EXAMPLE_CONNECTION = {"kind": "smtp", "host": "mail.example.com", "port": 587, "from_address": "alerts@example.com"}
