@@ -109,7 +109,9 @@ class MessagePage(SupportPage):
         message = self.message
         deliveries = Delivery.objects.visible_to(self.actor).filter(message=message)
         wanted = self.searched_for(deliveries)
-        ordered = deliveries.order_by(Case(When(pk__in=wanted, then=0), default=1), TROUBLE_FIRST, "pk")
+        # With no ids, this would become ORDER BY 1, which PostgreSQL reads as the first column.
+        wanted_first = [Case(When(pk__in=wanted, then=0), default=1)] if wanted else []
+        ordered = deliveries.order_by(*wanted_first, TROUBLE_FIRST, "pk")
         shown = list(ordered.for_display()[: DELIVERIES_SHOWN + 1])
         cards = cards_for(self.actor, shown[:DELIVERIES_SHOWN])
         is_cut = len(message.payload) > PAYLOAD_PREVIEW
