@@ -9,7 +9,7 @@ from failures import groups
 from failures.patterns import pattern_of
 from tests.support.follow_ups import run_queued_tasks
 from tests.support.outages import found
-from tests.support.receivers import refusing_port
+from tests.support.receivers import free_port
 
 
 def groups_of(api, **fields):
@@ -40,9 +40,9 @@ def test_failures_are_grouped_by_cause_and_each_group_can_be_listed(api, outage,
         outage.fail(reply=f"Order {number} is locked")
     outage.fail(status=503)
     outage.fail(2, status=404)
-    with refusing_port() as port:
-        api.endpoint(f"http://127.0.0.1:{port}/", event_types=["away"], retry_delays=[])
-        outage.fail(1, "away")
+    port = free_port()
+    api.endpoint(f"http://127.0.0.1:{port}/", event_types=["away"], retry_delays=[])
+    outage.fail(1, "away")
     answer = groups_of(api)
     counts = [
         (each["category"], each["count"], [p["count"] for p in each["patterns"]]) for each in answer["categories"]

@@ -1,18 +1,34 @@
 """Loopback servers that stand where a real receiver would."""
 
 import json
+import secrets
 import socket
 import threading
 import time
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
+# Below the ports that the system gives to outgoing connections, and to servers that ask for any port.
+_CHOSEN_PORTS = range(20_000, 32_768)
+_MOST_RESERVATIONS = 100  # Each is an open file.
+_reservations = []
+
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    """A loopback port that refuses connections until its caller listens on it, and that nothing else takes."""
+    if len(_reservations) >= _MOST_RESERVATIONS:
+        _reservations.pop(0).close()
+    for _ in range(100):
+        address = ("127.0.0.1", secrets.choice(_CHOSEN_PORTS))
+        with ExitStack() as stack, suppress(OSError):
+            # Holding the UDP port of the same number keeps other test processes off it, and leaves TCP to the caller.
+            stack.enter_context(socket.socket(type=socket.SOCK_DGRAM)).bind(address)
+            socket.create_server(address).close()
+            _reservations.append(stack.pop_all())
+            return address[1]
+    raise AssertionError("No loopback port is free.")
 
 
 def wait_until(check, seconds=90):
@@ -113,11 +129,3 @@ def in_turn(*answers):
     """An answer that gives each of these once, and the last one from then on."""
     remaining = list(answers)
     return lambda request: remaining.pop(0) if len(remaining) > 1 else remaining[0]
-
-
-@contextmanager
-def refusing_port():
-    """A loopback port that is held, so that nothing else takes it, and that refuses connections."""
-    with socket.socket() as held:
-        held.bind(("127.0.0.1", 0))
-        yield held.getsockname()[1]

@@ -14,7 +14,7 @@ from playwright.sync_api import expect, sync_playwright
 from standardwebhooks import Webhook
 
 from tests.support.browsers import launch
-from tests.support.receivers import refusing_port, wait_until
+from tests.support.receivers import free_port, wait_until
 
 MIB = 1024 * 1024
 
@@ -109,9 +109,9 @@ def test_a_port_in_use(capture):
 
 
 def test_an_unreachable_database(install):
-    with refusing_port() as port:
-        capture = install(DATABASE_URL=f"postgres://capture:hunter2@127.0.0.1:{port}/capture")
-        sentence = complaint_of(capture.command("run", "--bind", capture.bind, check=False))
+    port = free_port()
+    capture = install(DATABASE_URL=f"postgres://capture:hunter2@127.0.0.1:{port}/capture")
+    sentence = complaint_of(capture.command("run", "--bind", capture.bind, check=False))
     assert "cannot use its database" in sentence
     assert "hunter2" not in sentence
 

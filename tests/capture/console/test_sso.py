@@ -27,7 +27,7 @@ from tests.support.admin import Page, url
 from tests.support.api import Api, error_of
 from tests.support.installation import Installation
 from tests.support.openid_provider import CLIENT_ID, CLIENT_SECRET, PASSWORD, OpenIdProvider
-from tests.support.receivers import refusing_port
+from tests.support.receivers import free_port
 from tests.support.working import at_once
 
 CALLBACK = "http://testserver/login/sso/callback"
@@ -284,10 +284,10 @@ def test_a_provider_that_hangs_holds_only_half_of_the_threads(client, settings):
 
 def test_a_provider_that_is_down_is_a_plain_page(visit, client, settings):
     callback = visit(client.get("/login/sso"))
-    with refusing_port() as port:
-        settings.CAPTURE_OIDC_ISSUER = f"http://127.0.0.1:{port}"
-        for address in ("/login/sso", callback):
-            assert "cannot reach the login provider" in client.get(address).text
+    port = free_port()
+    settings.CAPTURE_OIDC_ISSUER = f"http://127.0.0.1:{port}"
+    for address in ("/login/sso", callback):
+        assert "cannot reach the login provider" in client.get(address).text
 
 
 def test_the_bundle_and_the_proxy_apply(sign_on, provider, client, settings, receiver):

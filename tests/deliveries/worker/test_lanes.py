@@ -18,7 +18,7 @@ from failures.models import FailureEvent
 from tests.deliveries.conftest import NUMBER
 from tests.support import providers, sms_provider
 from tests.support.api import refusal_of
-from tests.support.receivers import Answer, refusing_port, wait_until
+from tests.support.receivers import Answer, free_port, wait_until
 from tests.support.working import at_once, claim, send, work
 
 FOR_AN_HOUR = Answer(429, headers={"Retry-After": "3600"})
@@ -52,11 +52,11 @@ def per_channel(claimed):
 
 def test_a_dead_webhook_beside_a_working_channel_makes_its_endpoint_failing(api, receiver, logged_in, operator):
     slack, cause = receiver(providers.slack), "The connection was refused."
-    with refusing_port() as port:
-        dead = {"kind": "webhook", "name": "Ledger", "url": f"http://127.0.0.1:{port}"}
-        endpoint = api.endpoint(dead, slack_at(slack))
-        api.publish_many([1, 2])
-        work()
+    port = free_port()
+    dead = {"kind": "webhook", "name": "Ledger", "url": f"http://127.0.0.1:{port}"}
+    endpoint = api.endpoint(dead, slack_at(slack))
+    api.publish_many([1, 2])
+    work()
     shown = api.get(f"/api/endpoints/{endpoint['id']}")
     assert (Endpoint.objects.get().health, len(slack.received)) == ("failing", 2)
     assert [channel["failing_because"] for channel in shown["channels"]] == [cause, None]

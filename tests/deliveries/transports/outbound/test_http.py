@@ -9,7 +9,7 @@ import pytest
 from deliveries.transports.outbound import http
 from deliveries.transports.outcomes import Cause, SendError
 from tests.deliveries.transports.outbound.conftest import OK, fault_of
-from tests.support.receivers import Answer, in_turn, refusing_port
+from tests.support.receivers import Answer, free_port, in_turn
 from tests.support.working import work
 
 
@@ -151,9 +151,9 @@ def test_what_is_left_of_one_reply_is_not_taken_for_the_next(receiver):
 
 
 def test_network_faults_are_named_without_the_url():
-    with refusing_port() as port:
-        assert fault_of(f"http://127.0.0.1:{port}/secret").reason == "The connection was refused."
-        assert fault_of(f"http://unknown.test:{port}/secret").reason == "The host name could not be resolved."
+    port = free_port()
+    assert fault_of(f"http://127.0.0.1:{port}/secret").reason == "The connection was refused."
+    assert fault_of(f"http://unknown.test:{port}/secret").reason == "The host name could not be resolved."
 
 
 @pytest.mark.parametrize("host", ["127.0.0.1", "2130706433", "0x7f.1", "[::ffff:127.0.0.1]", "inside.test"])

@@ -9,7 +9,7 @@ from deliveries.transports.outbound import http
 from deliveries.transports.outbound.proxy import proxy_for
 from deliveries.transports.outcomes import Blame, Cause
 from tests.deliveries.transports.outbound.conftest import OK, fault_of
-from tests.support.receivers import Answer, in_turn, refusing_port
+from tests.support.receivers import Answer, free_port, in_turn
 
 LOGIN = f"Basic {b64encode(b'bot:p@ss').decode()}"
 
@@ -112,10 +112,10 @@ def test_a_proxy_that_refuses_is_named(proxy, scheme, answer, reason, blame):
 def test_a_proxy_that_is_away_is_named(settings, proxy, scheme):
     proxy.answer = proxy.hang
     assert "outbound proxy. No answer within 0.3 s." in fault_of(f"{scheme}://outside.test", 0.3).reason
-    with refusing_port() as port:
-        for host, fault in [("127.0.0.1", "The connection was refused."), ("no.test", "The host name could not")]:
-            settings.CAPTURE_OUTBOUND_PROXY = f"http://{host}:{port}"
-            assert f"through the outbound proxy. {fault}" in fault_of(f"{scheme}://outside.test").reason
+    port = free_port()
+    for host, fault in [("127.0.0.1", "The connection was refused."), ("no.test", "The host name could not")]:
+        settings.CAPTURE_OUTBOUND_PROXY = f"http://{host}:{port}"
+        assert f"through the outbound proxy. {fault}" in fault_of(f"{scheme}://outside.test").reason
 
 
 def test_a_407_from_inside_the_tunnel_is_the_receivers(proxy, receiver, certificate):
