@@ -1,7 +1,5 @@
 """What outcomes teach about their channels and connections: concurrency, waits and health."""
 
-import logging
-from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 from http import HTTPStatus
@@ -12,12 +10,8 @@ from django.utils import timezone
 from deliveries.models import Allowance, Hopeless, Lane
 from deliveries.queue.schedule import JITTER, LONGEST_RETRY_AFTER, wait_as_told
 from deliveries.queue.transitions import Report
-from deliveries.queue.transitions.removal import DISABLED
 from deliveries.transports.outcomes import Blame, Cause, Outcome, Verdict
-from deliveries.worker import counting
 from deliveries.worker.lanes import lock_allowances, lock_lanes, saving_changes
-
-logger = logging.getLogger(__name__)
 
 # A refused message or recipient does not make a channel failing if another delivery arrived within this time.
 ONE_ROUND_OF_MEMBERS = timedelta(minutes=1)
@@ -32,18 +26,14 @@ _SECONDS_PER_DAY = 86_400
 _OVERLOADED = (HTTPStatus.BAD_GATEWAY, HTTPStatus.GATEWAY_TIMEOUT)
 
 
-def learn_from(reports: Sequence[Report]) -> None:
-    for reason, count in Counter(r.outcome.reason for r in reports if r.outcome.blame == Blame.CAPTURE).items():
-        logger.error("%s Deliveries put off: %d.", reason, count)
-    reports = [report for report in reports if report.outcome.is_an_attempt and report.outcome != DISABLED]
-    channels = {report.delivery.channel for report in reports}
+def learn_from(attempts: Sequence[Report]) -> None:
+    channels = {report.delivery.channel for report in attempts}
     lanes = lock_lanes(channel.pk for channel in channels)
     shared = lock_allowances({each.connection_id for each in channels if each.transport.connection.is_shared})
     now = timezone.now()
     with saving_changes(lanes.values()), saving_changes(shared.values()):
-        for report in reports:
+        for report in attempts:
             _learn(report, lanes[report.delivery.channel_id], shared.get(report.delivery.channel.connection_id), now)
-    counting.count(reports)
 
 
 def _learn(report: Report, lane: Lane, allowance: Allowance | None, now: datetime) -> None:
@@ -57,7 +47,7 @@ def _learn(report: Report, lane: Lane, allowance: Allowance | None, now: datetim
     _note_health(lane, outcome, delivery.standing_refusal or outcome.reason, now)
     if delivery.standing_refusal:
         return
-    lane.window = _next_window(lane, allowance, report, now)
+    _adjust_window(lane, allowance, report, now)
     if allowance:
         _note_refusal(allowance, outcome, now)
     if outcome.asks_to_wait:
@@ -74,21 +64,20 @@ def _trusts_acceptance(lane: Lane, now: datetime) -> bool:
     return lane.doubted_until is None
 
 
-def _next_window(lane: Lane, allowance: Allowance | None, report: Report, now: datetime) -> int:
+def _adjust_window(lane: Lane, allowance: Allowance | None, report: Report, now: datetime) -> None:
     outcome, window = report.outcome, lane.window
     if outcome.blame == Blame.CHANNEL:
-        return window if allowance else 1  # A shared connection is probed as a whole.
-    if outcome.asks_to_wait or outcome.status_code in _OVERLOADED:
-        return max(window // 2, 1)
-    if outcome.cause == Cause.TIMEOUT:
-        return min(window, max(window // 2, Lane.FIRST_WINDOW))
-    if outcome.cause == Cause.TRANSFORMATION:
-        return window
-    if (slowed_until := (allowance or lane).slowed_until) and now - slowed_until < CAUTION:
-        lane.cautious_answers = (lane.cautious_answers + 1) % CAUTIOUS_ANSWERS
-        if lane.cautious_answers:
-            return window
-    return min(window + 1, report.delivery.endpoint.max_in_flight)
+        lane.window = window if allowance else 1  # A shared connection is probed as a whole.
+    elif outcome.asks_to_wait or outcome.status_code in _OVERLOADED:
+        lane.window = max(window // 2, 1)
+    elif outcome.cause == Cause.TIMEOUT:
+        lane.window = min(window, max(window // 2, Lane.FIRST_WINDOW))
+    elif outcome.cause != Cause.TRANSFORMATION:
+        if (slowed_until := (allowance or lane).slowed_until) and now - slowed_until < CAUTION:
+            lane.cautious_answers = (lane.cautious_answers + 1) % CAUTIOUS_ANSWERS
+            if lane.cautious_answers:
+                return
+        lane.window = min(window + 1, report.delivery.endpoint.max_in_flight)
 
 
 def _note_prospects(lane: Lane, report: Report, now: datetime) -> None:

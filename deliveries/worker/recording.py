@@ -1,7 +1,8 @@
 """Recording outcomes, so that neither one delivery's fault nor one held lock costs the others theirs."""
 
+import logging
 import time
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain
@@ -12,9 +13,12 @@ from capture.core.db.connecting import batched, is_lock_timeout
 from capture.core.db.limits import IMPATIENT, time_limits
 from deliveries.queue import transitions
 from deliveries.queue.transitions import Report
-from deliveries.transports.outcomes import Cause, Verdict, internal_fault
-from deliveries.worker import learning
+from deliveries.queue.transitions.removal import DISABLED
+from deliveries.transports.outcomes import Blame, Cause, Verdict, internal_fault
+from deliveries.worker import counting, learning
 from deliveries.worker.faults import is_own_fault, log_fault
+
+logger = logging.getLogger(__name__)
 
 # How long to try the parts of a batch that failed. It is short, since meanwhile the drain renews no lease.
 SORTING_SECONDS = 1.5
@@ -74,4 +78,9 @@ def _commit(reports: Sequence[Report]) -> None:
 
 def write(reports: Sequence[Report]) -> None:
     """Inside the caller's transaction."""
-    learning.learn_from(transitions.finish(reports))
+    finished = transitions.finish(reports)
+    for reason, count in Counter(r.outcome.reason for r in finished if r.outcome.blame == Blame.CAPTURE).items():
+        logger.error("%s Deliveries put off: %d.", reason, count)
+    attempts = [report for report in finished if report.outcome.is_an_attempt and report.outcome != DISABLED]
+    learning.learn_from(attempts)
+    counting.count(attempts)
