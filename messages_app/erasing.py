@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 
 from django.db.models import OuterRef, Subquery
 
+from capture.core.db.portions import portions
 from capture.core.sealing import without_addresses
 from deliveries.endpoints import erasing
 from deliveries.models import Addressee, Delivery, Ruling
@@ -64,10 +65,10 @@ def erase_shared(ids: Sequence[str], digest: str) -> None:
     Addressee.objects.filter(message__in=ids, digest=digest).delete()
     erasing.remove_quotes(Delivery.objects.filter(message__in=ids))
     sensitive.erase(retention.lock_those_without(may_yet_be_sent(), ids))
-    messages = Message.objects.filter(pk__in=ids)
-    payloads = messages.exclude(payload="").values_list("pk", "payload")
-    SealedPayload.objects.bulk_create(SealedPayload(message_id=pk, text=text) for pk, text in payloads)
-    messages.update(**_MARKS)
+    for some in portions(Message, ids, "payload"):
+        payloads = Message.objects.filter(pk__in=some).exclude(payload="").values_list("pk", "payload")
+        SealedPayload.objects.bulk_create(SealedPayload(message_id=pk, text=text) for pk, text in payloads)
+    Message.objects.filter(pk__in=ids).update(**_MARKS)
 
 
 def _holds_address(text: str) -> bool:

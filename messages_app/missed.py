@@ -13,6 +13,7 @@ from django.utils import timezone
 
 from capture.core.db import bulk
 from capture.core.db.ids import first_id
+from capture.core.db.portions import portions
 from deliveries.endpoints.routing import Route
 from deliveries.models import Addressee, Delivery, Endpoint, Pace, Priority, Status
 from deliveries.models.event_types import ANY, RESERVED_PREFIX, SUMMARY, patterns_matching
@@ -22,8 +23,8 @@ from messages_app.fanout import Fanout, enqueue, plan
 from messages_app.models import EventType, Message
 from messages_app.publishing import PublishContext
 
-# What one transaction takes on. A filter needs each payload in memory.
-MESSAGES, FILTERED_MESSAGES, DELIVERIES = 250, 50, 1000
+# What one transaction takes on.
+MESSAGES, DELIVERIES = 250, 1000
 # How many messages one step looks at, however few of them match.
 LOOKED_AT = 2000
 
@@ -60,6 +61,8 @@ class Missed:
         candidates = self._among(self._kept(start, edge or end)).order_by("pk")
         found = list(candidates.values_list("pk", flat=True)[:size])
         ids = self._until_full(found)
+        if self._has_filter:  # It needs each payload in memory.
+            ids = next(portions(Message, ids, "payload"), [])
         # Another backfill, Route, Cancel, an erasure and retention all take these locks, so look again under them.
         list(Message.objects.filter(pk__in=ids).select_for_update(no_key=True).order_by("pk").values_list("pk"))
         locked = self._among(Message.objects.filter(pk__in=ids)).order_by("pk")
@@ -98,7 +101,7 @@ class Missed:
 
     def _batch_size(self) -> int:
         width = sum(1 if route.sort_named else len(route.recipients) for route in self._routes)
-        return max(min(DELIVERIES // width, FILTERED_MESSAGES if self._has_filter else MESSAGES), 1)
+        return max(min(DELIVERIES // width, MESSAGES), 1)
 
     def _until_full(self, ids: list[str]) -> list[str]:
         """Up to the message whose `to` fills a transaction."""

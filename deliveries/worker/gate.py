@@ -6,7 +6,6 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from enum import Enum, auto
-from itertools import islice
 from queue import SimpleQueue
 
 from django import db
@@ -15,6 +14,7 @@ from django.db import connection
 from capture.core.db import bulk
 from capture.core.db.connecting import describe_outage, is_lock_timeout, yield_to_writers
 from capture.core.db.limits import DRAIN, set_limits
+from capture.core.db.portions import portions
 from capture.core.models import keyed_digest
 from deliveries.models import Channel, Delivery, Priority, Screening
 from deliveries.models.endpoints import secrets_at
@@ -31,7 +31,6 @@ from deliveries.worker.faults import is_own_fault, log_fault
 logger = logging.getLogger(__name__)
 
 BATCH = 500
-PAYLOADS_AT_ONCE = 25
 # How long one channel's messages are read before the next channel has its turn.
 TURN_SECONDS = 0.25
 # How long a storm is left to another drain that is reading it too.
@@ -127,10 +126,10 @@ def rule_on_next(channel_id: str) -> Next:
 
 
 def _one_for_each_message(deliveries: Sequence[Delivery]) -> Iterator[tuple[Delivery, Event, str]]:
-    rest = iter({delivery.message_id: delivery for delivery in deliveries}.values())
-    while some := list(islice(rest, PAYLOADS_AT_ONCE)):
-        loaded = {pk: columns for pk, *columns in bulk.values_among(_MESSAGES, [each.pk for each in some])}
-        for delivery in (each for each in some if each.pk in loaded):
+    by_id = {each.pk: each for each in {delivery.message_id: delivery for delivery in deliveries}.values()}
+    for ids in portions(Delivery, list(by_id), "message__payload"):
+        loaded = {pk: columns for pk, *columns in bulk.values_among(_MESSAGES, ids)}
+        for delivery in (by_id[pk] for pk in ids if pk in loaded):
             supersedes_key, *event = loaded[delivery.pk]
             yield delivery, Event(delivery.message_id, *event), supersedes_key
 

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from capture.core import customers
 from capture.core.actors import CAPTURE, Actor, Customer
+from capture.core.db import portions
 from capture.core.models import Plan
 from deliveries.models import Delivery, Endpoint
 from failures import backfills, jobs
@@ -103,6 +104,14 @@ def test_filters_apply_and_the_job_says_so(api, hook):
     api.publish_many(range(4))
     job = finished(api, start(api, api.endpoint({"kind": "webhook", "url": hook.url, "filter": "payload > 2"})))
     assert (job["done"], job["refused"], arrived(hook)) == (1, {"dropped": 3}, [3])
+
+
+def test_a_filtered_step_takes_only_the_payloads_that_fit_in_memory(api, hook, monkeypatch):
+    monkeypatch.setattr(portions, "MOST_BYTES", 2)
+    api.publish_many(range(5))
+    job = start(api, api.endpoint({"kind": "webhook", "url": hook.url, "filter": "payload < 9"}))
+    assert Delivery.objects.count() == 2
+    assert (finished(api, job)["done"], sorted(arrived(hook))) == (5, [0, 1, 2, 3, 4])
 
 
 def test_a_throttle_applies_and_the_job_says_so(api, hook):
