@@ -38,7 +38,7 @@ def extent_of(person: Person) -> Extent:
         deliveries=person.deliveries().count(),
         waiting=person.deliveries().filter(completed_at=None).count(),
         channels=person.members().count(),
-        suppressions=person.suppressions().count(),
+        suppressions=person.suppressions().in_force().count(),
     )
 
 

@@ -8,6 +8,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from capture.core.db.indexes import one_of
 from capture.core.models import PortalLink, keyed_digest
 from deliveries.models import Addressee, Delivery, Member, Suppression, to_recipients
+from deliveries.models.suppressions import SuppressionQuerySet
 from deliveries.queue.searching import addresses_for, of_customer
 from messages_app.models import Message
 
@@ -53,7 +54,7 @@ class Person:
     def members(self) -> QuerySet[Member]:
         return Member.objects.filter(digest=self.digest, channel__endpoint__environment__in=self.environments)
 
-    def suppressions(self) -> QuerySet[Suppression]:
+    def suppressions(self) -> SuppressionQuerySet:
         return Suppression.objects.filter(recipient_digest=self.digest, environment__in=self.environments)
 
     def deliveries(self) -> QuerySet[Delivery]:

@@ -14,7 +14,7 @@ from deliveries.endpoints import connections, customers
 from deliveries.endpoints.members import MEMBER_CHANGES, checked_members
 from deliveries.endpoints.throttles import clean_throttle
 from deliveries.models import TEMPLATES, Audience, Channel, Connection, Delivery, Endpoint, Lane, Member
-from deliveries.queue import transitions
+from deliveries.queue import successors, transitions
 from deliveries.queue.throttling.periods import end_periods
 from deliveries.queue.transitions.removal import CHANNEL_DELETED
 from deliveries.transports.kinds import all_options, all_settings
@@ -28,6 +28,33 @@ TRANSFORMATIONS = ["filter", *TEMPLATES]
 @transaction.atomic
 def save_channel(actor: Actor, channel: Channel, changes: Changes) -> Channel:
     """`changes` has its fields, options and members, and its own connection's settings or a shared one's id or key."""
+    channel = _save(actor, channel, changes)
+    successors.hand_over(channel.endpoint)
+    return channel
+
+
+def save_channels(
+    actor: Actor, endpoint: Endpoint, edits: Iterable[tuple[Channel, Changes]], deleting: Iterable[Channel] = ()
+) -> None:
+    """Raises the faults of them all together, each under its place in the list. Use it in a transaction."""
+    for channel in deleting:  # First, to make room for the new ones.
+        _delete(actor, channel)
+    errors: dict[str, list[ValidationError]] = {}
+    now = timezone.now()
+    for number, (channel, changes) in enumerate(edits):
+        if channel._state.adding:  # Of channels that are added together, none is the successor of another.
+            channel.created_at = now
+        try:
+            _save(actor, channel, changes)
+        except ValidationError as error:
+            errors |= {f"channels.{number}.{name}": found for name, found in error.error_dict.items()}
+    if errors:
+        raise ValidationError(errors)
+    successors.hand_over(endpoint)
+
+
+@transaction.atomic
+def _save(actor: Actor, channel: Channel, changes: Changes) -> Channel:
     edit = Edit(actor, Role.DEVELOPER, channel)
     channel = edit.obj
     if edit.is_new:
@@ -75,18 +102,6 @@ def save_channel(actor: Actor, channel: Channel, changes: Changes) -> Channel:
     if leads_elsewhere and not edit.is_new:
         transitions.start_afresh(Channel.objects.filter(pk=channel.pk))
     return channel
-
-
-def save_channels(actor: Actor, edits: Iterable[tuple[Channel, Changes]]) -> None:
-    """Raises the faults of them all together, each under its place in the list. Use it in a transaction."""
-    errors: dict[str, list[ValidationError]] = {}
-    for number, (channel, changes) in enumerate(edits):
-        try:
-            save_channel(actor, channel, changes)
-        except ValidationError as error:
-            errors |= {f"channels.{number}.{name}": found for name, found in error.error_dict.items()}
-    if errors:
-        raise ValidationError(errors)
 
 
 def _set_options(edit: Edit[Channel], changes: Changes) -> None:
@@ -153,6 +168,11 @@ def _edit_own_connection(edit: Edit[Channel], changes: Changes) -> bool:
 
 @transaction.atomic
 def delete_channel(actor: Actor, channel: Channel) -> None:
+    _delete(actor, channel)
+    successors.hand_over(channel.endpoint)
+
+
+def _delete(actor: Actor, channel: Channel) -> None:
     channel = lock(actor, Role.DEVELOPER, channel, "delete_channel")
     audit.record(actor, "delete_channel", channel)
     retire(channel)

@@ -13,7 +13,7 @@ from capture.core.writing import Changes, Edit, lock
 from deliveries.endpoints import channels, customers
 from deliveries.models import Channel, Endpoint
 from deliveries.models.endpoints import new_secret, read_secret
-from deliveries.queue import transitions
+from deliveries.queue import successors, transitions
 from deliveries.queue.transitions.removal import ENDPOINT_DELETED
 from deliveries.queue.waking import wake_drains
 
@@ -62,7 +62,9 @@ def _edit(edit: Edit[Endpoint], values: dict[str, Any]) -> Endpoint:
             edit.refuse("channels", "An endpoint needs at least one channel.", "required")
     endpoint = edit.save()
     if isinstance(new_channels, list):
-        channels.save_channels(edit.actor, ((Channel(endpoint=endpoint), changes) for changes in new_channels))
+        channels.save_channels(edit.actor, endpoint, ((Channel(endpoint=endpoint), each) for each in new_channels))
+    elif "key" in edit.changes:
+        successors.hand_over(endpoint)
     return endpoint
 
 

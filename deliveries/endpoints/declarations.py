@@ -12,7 +12,6 @@ from capture.core.writing import Changes
 from deliveries.endpoints import channels, configuration, connections
 from deliveries.models import Audience, Channel, Connection, Endpoint
 from deliveries.models.endpoints import read_secret
-from deliveries.queue import opt_outs
 from deliveries.transports.kind import Setting
 from deliveries.transports.kinds import KINDS, connection_kinds
 
@@ -31,9 +30,7 @@ def declare_endpoint(actor: Actor, endpoint: Endpoint, declared: Changes) -> End
     wanted, present = [_whole_channel(each) for each in values.pop("channels")], endpoint.active_channels
     _check_channels(wanted, present)
     if endpoint._state.adding:
-        endpoint = configuration.save_endpoint(actor, endpoint, values | {"channels": wanted})
-        opt_outs.hand_over(endpoint, left_out=[], kept=[])
-        return endpoint
+        return configuration.save_endpoint(actor, endpoint, values | {"channels": wanted})
 
     if secret := values.pop("secret", None):
         with suppress(ValidationError):  # Rotating names the fault.
@@ -42,12 +39,9 @@ def declare_endpoint(actor: Actor, endpoint: Endpoint, declared: Changes) -> End
     endpoint = configuration.save_endpoint(actor, endpoint, values)
     oldest = {(each.name, each.kind): each for each in reversed(present)}
     matched = [oldest.get((each["name"], each["kind"])) for each in wanted]
-    left_out = [each for each in present if each not in matched]
-    for channel in left_out:  # First, to make room for the new ones.
-        channels.delete_channel(actor, channel)
     wanted = [{**each, "erased_members": endpoint.erased_members} for each in wanted]
-    channels.save_channels(actor, zip([each or Channel(endpoint=endpoint) for each in matched], wanted, strict=True))
-    opt_outs.hand_over(endpoint, left_out, kept=[each for each in matched if each])
+    edits = zip([each or Channel(endpoint=endpoint) for each in matched], wanted, strict=True)
+    channels.save_channels(actor, endpoint, edits, deleting=[each for each in present if each not in matched])
     return endpoint
 
 

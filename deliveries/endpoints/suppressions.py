@@ -9,7 +9,7 @@ from capture.core.actors import Actor, Role
 from capture.core.models import Environment, keyed_digest
 from capture.core.writing import lock
 from deliveries.models import Connection, Suppression
-from deliveries.queue import opt_outs, suppressing
+from deliveries.queue import successors, suppressing
 from deliveries.transports.kinds import KINDS
 from deliveries.transports.outcomes import SuppressionCause
 from deliveries.transports.pasting import parse_members
@@ -33,7 +33,7 @@ def add_suppression(actor: Actor, environment: Environment, text: str) -> tuple[
 def delete_suppression(actor: Actor, entry: Suppression) -> None:
     entry = lock(actor, Role.DEVELOPER, entry, "delete_suppression")
     suppressing.record(actor, "delete_suppression", entry)
-    opt_outs.forget_originals(entry)
+    successors.forget_originals(entry)
     entry.delete()
 
 

@@ -17,6 +17,11 @@ class Migration(migrations.Migration):
             name="delivery_leased",
         ),
         migrations.AddField(
+            model_name="channel",
+            name="successors",
+            field=models.JSONField(default=dict, editable=False),
+        ),
+        migrations.AddField(
             model_name="connection",
             name="key",
             field=models.CharField(

@@ -121,6 +121,8 @@ class Channel(models.Model):
     throttle = models.JSONField(null=True, blank=True)
     # Its kind says which there are.
     options = models.JSONField(default=dict, editable=False)
+    # Once it is deleted: for each newer channel's id, whether that one took over its opt-outs and unsubscribe links.
+    successors = models.JSONField(default=dict, editable=False)
     created_at = models.DateTimeField("created", default=timezone.now, editable=False)
     deleted_at = models.DateTimeField("deleted", null=True, editable=False)
 

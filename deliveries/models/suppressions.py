@@ -13,8 +13,12 @@ REASONS = {cause: f"Its recipient is on the suppression list. {cause.label}." fo
 
 
 class SuppressionQuerySet(models.QuerySet["Suppression"]):
+    def in_force(self) -> "SuppressionQuerySet":
+        """A deleted channel's entries stop nothing. They are kept only to be copied to its successors."""
+        return self.filter(channel__deleted_at=None)
+
     def visible_to(self, actor: Actor) -> "SuppressionQuerySet":
-        return self.filter(actor.condition(Role.DEVELOPER, endpoint=None))
+        return self.in_force().filter(actor.condition(Role.DEVELOPER, endpoint=None))
 
     def stopping(self, *, environment: str = "environment", digest: str = "recipient_digest") -> "SuppressionQuerySet":
         """A subquery for a delivery or a member, given the paths from it. The entry for all channels comes first."""

@@ -76,7 +76,8 @@ class NewSuppressionPage(SelectionPage):
 class RemoveSuppression(Action):
     @cached_property
     def entry(self) -> Suppression:
-        return get_object_or_404(Suppression.objects.filter(environment__in=self.actor.environments()), **self.kwargs)
+        entries = Suppression.objects.in_force().filter(environment__in=self.actor.environments())
+        return get_object_or_404(entries, **self.kwargs)
 
     def home(self) -> str:
         return list_holding(self.request, "suppressions", self.entry.environment_id)

@@ -1,8 +1,6 @@
 """Unsubscribe links. A link holds all that it needs, so it outlives the delivery that carried it."""
 
-from collections.abc import Collection
-
-from django.db.models import Q, QuerySet
+from django.db import transaction
 from django.urls import reverse
 from django.utils.crypto import constant_time_compare
 from django.utils.encoding import iri_to_uri
@@ -10,7 +8,9 @@ from django.utils.encoding import iri_to_uri
 from capture.core.actors import CAPTURE
 from capture.core.models import keyed_digest
 from capture.core.origins import public_link
-from deliveries.models import Channel, Delivery, Endpoint, Member, Suppression, to_recipients
+from capture.core.writing import lock_environment
+from deliveries.models import Channel, Delivery, Member, Suppression, to_recipients
+from deliveries.queue.successors import line_of
 from deliveries.queue.suppressing import enter
 from deliveries.transports.outcomes import SuppressionCause
 
@@ -35,67 +35,35 @@ def read_token(token: str) -> tuple[Channel, str] | None:
     return (channel, digest) if channel else None
 
 
+@transaction.atomic
 def opt_out(channel: Channel, digest: str) -> None:
-    for each in _replacements_of(channel) or [channel]:
-        _enter(each, digest)
+    lock_environment(channel.environment_id)  # Or a hand-over that is under way would miss the entry.
+    line = line_of(channel)
+    for each in _live(line) or [channel]:
+        enter(CAPTURE, _entry(each, digest), note="by its link")
+    for_later_successors = [_entry(each, digest) for each in line if each.deleted_at]
+    Suppression.objects.bulk_create(for_later_successors, ignore_conflicts=True)
 
 
 def has_opted_out(channel: Channel, digest: str) -> bool:
-    channels = _replacements_of(channel) or [channel]
+    channels = _live(line_of(channel)) or [channel]
     return Suppression.objects.filter(channel__in=channels, recipient_digest=digest).count() == len(channels)
 
 
-def hand_over(endpoint: Endpoint, left_out: Collection[Channel], kept: Collection[Channel]) -> None:
-    """The channels that a declaration added get the opt-outs of those it left out, and of their deleted namesakes."""
-    added = endpoint.channels.filter(deleted_at=None).exclude(pk__in=[each.pk for each in kept])
-    for channel in (each for each in added if each.offers_unsubscribe):
-        is_replaced = Q(pk__in=[each.pk for each in left_out]) | Q(name=channel.name)
-        replaced = _channels_ever_of(endpoint).filter(is_replaced, deleted_at__isnull=False)
-        entries = Suppression.objects.filter(channel__in=replaced)
-        copied = entries.values("environment_id", "recipient", "recipient_digest", "cause", "created_at")
-        copies = [Suppression(channel=channel, **entry) for entry in copied]
-        Suppression.objects.bulk_create(copies, batch_size=1000, ignore_conflicts=True)
+def _live(channels: list[Channel]) -> list[Channel]:
+    return [each for each in channels if not each.deleted_at]
 
 
-def forget_originals(entry: Suppression) -> None:
-    """Of an entry that was handed over and is now removed, or else a later hand-over would bring it back."""
-    if entry.channel and not entry.channel.deleted_at:
-        deleted = _channels_ever_of(entry.channel.endpoint).filter(deleted_at__isnull=False)
-        Suppression.objects.filter(
-            channel__in=deleted, recipient_digest=entry.recipient_digest, created_at=entry.created_at
-        ).delete()
-
-
-def _channels_ever_of(endpoint: Endpoint) -> QuerySet[Channel]:
-    """With those of the endpoints that had its key before it, or have it since."""
-    if not endpoint.key:
-        return Channel.objects.filter(endpoint=endpoint)
-    return Channel.objects.filter(endpoint__environment=endpoint.environment_id, endpoint__key=endpoint.key)
-
-
-def _replacements_of(channel: Channel) -> list[Channel]:
-    """The channels with an unsubscribe link that its endpoint has gained since it was deleted."""
-    if not channel.deleted_at:
-        return []
-    ever = _channels_ever_of(channel.endpoint)
-    later = ever.filter(created_at__gte=channel.deleted_at, deleted_at=None)
-    if later.filter(name=channel.name).exists():  # It is back, so the others that are back are other lists.
-        others = ever.filter(created_at__lt=channel.deleted_at).exclude(name=channel.name)
-        later = later.exclude(name__in=others.values("name"))
-    return [each for each in later.select_related("endpoint") if each.offers_unsubscribe]
-
-
-def _enter(channel: Channel, digest: str) -> None:
+def _entry(channel: Channel, digest: str) -> Suppression:
     members = Member.objects.filter(channel=channel, digest=digest).values_list("masked", flat=True)
     deliveries = Delivery.objects.filter(to_recipients([digest]), environment=channel.environment_id)
-    entry = Suppression(
+    return Suppression(
         environment_id=channel.environment_id,
         channel=channel,
         recipient=members.first() or deliveries.values_list("recipient", flat=True).first() or "",
         recipient_digest=digest,
         cause=SuppressionCause.UNSUBSCRIBED,
     )
-    enter(CAPTURE, entry, note="by its link")
 
 
 def _token(channel_id: str, digest: str) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, fields, replace
+from itertools import pairwise
 from typing import Any, TypeVar
 
 from django.core.exceptions import ValidationError
@@ -102,6 +103,21 @@ def render(
     arguments = template, vars(event), escape, name, for_people
     with _explained(name):
         return pool.call(_ticket(), engine.render, *arguments, payload_length=len(event.payload))
+
+
+def render_for_anyone(template: str, event: Event) -> str:
+    """Without the lines that depend on the recipient or their link, or that lead up to such a line with a colon."""
+    text = render(template, event.addressed_to("", ""))
+    if "recipient" not in template and "unsubscribe_url" not in template:
+        return text.strip()
+    someones = replace(event.addressed_to("name@example.com", "Some Name"), unsubscribe_url="https://example.com/")
+    lines = [line for line in render(template, someones).splitlines() if line.strip()]
+    shared = {*text.splitlines(), ""}
+    return "\n".join(
+        line
+        for line, following in pairwise([*lines, ""])
+        if line in shared and (following in shared or not line.rstrip().endswith(":"))
+    ).strip()
 
 
 def validate_filter(expression: str) -> None:

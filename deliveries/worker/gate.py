@@ -24,7 +24,14 @@ from deliveries.queue.throttling.periods import DIGEST_MARK, SHARED_KEY
 from deliveries.transports.notices import notice_of, one_line
 from deliveries.transports.outcomes import SendError
 from deliveries.transports.templating.escapes import readable
-from deliveries.transports.transformations import Event, TransformationError, key_of, on_behalf_of, passes, render
+from deliveries.transports.transformations import (
+    Event,
+    TransformationError,
+    key_of,
+    on_behalf_of,
+    passes,
+    render_for_anyone,
+)
 from deliveries.worker import sealed
 from deliveries.worker.faults import is_own_fault, log_fault
 
@@ -166,12 +173,12 @@ def _read_sealed(channel: Channel, delivery: Delivery, event: Event, supersedes_
 
 def _subject_by_template(channel: Channel, event: Event) -> str:
     """Templates decide what leaves Capture, in a summary too. Empty if the channel has none."""
-    if not (template := channel.subject_template or channel.template):
+    if not (templates := [each for each in (channel.subject_template, channel.template) if each]):
         return ""
     if "subject_template" not in channel.transport.templates:  # What it gives is for a program.
         return event.event_type
     try:
-        return render(template, event).strip() or event.event_type
+        return next(filter(None, (render_for_anyone(each, event) for each in templates)), event.event_type)
     except TransformationError:
         return event.event_type
 

@@ -76,18 +76,19 @@ def test_a_text_without_a_template_ends_with_the_link(api, news, html_template):
 
 @pytest.fixture
 def reached(api, news):
-    def declare_and_publish(*names):
+    def declare_and_publish(*names, **settings):
         """The mails, by channel and address. Only the channel named receipts has no link."""
         mail = {"kind": "mail", "connection": news.channel["connection"], "members": [ADDRESS, "bo@example.com"]}
         channels = [
-            mail | {"name": name, "subject_template": name, "unsubscribe": name != "receipts"} for name in names
+            mail | {"name": name, "from_name": name, "unsubscribe": name != "receipts"} | settings.get(name, {})
+            for name in names or settings
         ]
         status = 200 if api.ids("/api/endpoints") else 201
         api.request("PUT", DECLARED, {"name": "News", "event_types": ["*"], "channels": channels}, expect=status)
         news.server.mails.clear()
         api.publish()
         work()
-        return {(each.parsed["Subject"], each.recipients[0]): each for each in news.server.mails}
+        return {(each.parsed["From"].split()[0], each.recipients[0]): each for each in news.server.mails}
 
     api.patch(f"/api/endpoints/{news.endpoint['id']}", {"key": "news"})
     return declare_and_publish
@@ -119,6 +120,70 @@ def test_a_channel_that_is_declared_again_keeps_its_opt_outs_and_its_links(api, 
 
     stranger.post(link_in(mails["weekly", "bo@example.com"]), ONE_CLICK)
     assert reached("weekly", "offers").keys() == offers
+
+
+@pytest.mark.parametrize("by_hand", [False, True])
+def test_a_channel_that_was_added_before_the_old_one_went_takes_over(api, reached, stranger, by_hand):
+    mails = reached("list", "offers")
+    stranger.post(link_in(mails["list", ADDRESS]), ONE_CLICK)
+    assert ("weekly", ADDRESS) in reached("list", "offers", "weekly")
+    if by_hand:
+        api.delete(f"/api/channels/{Channel.objects.get(name='list').pk}")
+    else:
+        reached("offers", "weekly")
+    [entry] = api.get("/api/suppressions")["results"]
+    assert entry["channel"] == Channel.objects.get(name="weekly").pk
+
+    stranger.post(link_in(mails["list", "bo@example.com"]), ONE_CLICK)
+    assert reached("offers", "weekly").keys() == {("offers", ADDRESS), ("offers", "bo@example.com")}
+
+    api.delete(f"/api/suppressions/{entry['id']}")
+    assert "<button" in stranger.get(link_in(mails["list", ADDRESS])).text
+    assert ("monthly", ADDRESS) in reached("offers", "monthly")
+
+
+def test_opt_outs_wait_unlisted_for_a_channel_that_is_added_by_hand(api, news, stranger, logged_in, operator):
+    news.send()
+    stranger.post(link_in(news.server.mails[0]), ONE_CLICK)
+    [original] = api.ids("/api/suppressions")
+    api.delete(news.path)
+    assert api.ids("/api/suppressions") == []
+    assert "Nobody is suppressed" in logged_in(operator).get("/suppressions").text
+    api.delete(f"/api/suppressions/{original}", 404)
+
+    new = {"kind": "mail", "name": "Weekly", "connection": news.channel["connection"], "members": [ADDRESS]}
+    added = api.post(f"/api/endpoints/{news.endpoint['id']}/channels", new, 201)
+    assert api.ids("/api/suppressions") == []
+    api.patch(f"/api/channels/{added['id']}", {"unsubscribe": True})
+    assert [each["channel"] for each in api.get("/api/suppressions")["results"]] == [added["id"]]
+    assert news.send()["status"] == "cancelled"
+
+
+@pytest.mark.parametrize("setting", ["filter", "subject_template"])
+def test_lists_that_are_renamed_together_stay_apart(reached, stranger, setting):
+    one, other = {setting: "1 == 1"}, {setting: "2 == 2"}
+    mails = reached(weekly=one, offers=other)
+    stranger.post(link_in(mails["weekly", ADDRESS]), ONE_CLICK)
+    deals = {("deals", ADDRESS), ("deals", "bo@example.com")}
+    assert reached(deals=other, news=one).keys() == deals | {("news", "bo@example.com")}
+
+    reached("deals", "news")  # Later edits change nothing about which was which.
+    stranger.post(link_in(mails["weekly", "bo@example.com"]), ONE_CLICK)
+    assert reached("deals", "news").keys() == deals
+
+
+@pytest.mark.parametrize("shared", [{}, {"template": TEMPLATE}])
+def test_lists_that_cannot_be_told_apart_are_merged(api, reached, stranger, shared):
+    stranger.post(link_in(reached(weekly=shared, offers=shared)["weekly", ADDRESS]), ONE_CLICK)
+    assert {address for _, address in reached(news={"template": "New"}, deals=shared)} == {"bo@example.com"}
+    assert len(api.ids("/api/suppressions")) == 2
+
+
+def test_a_list_that_is_added_after_a_plain_rename_starts_with_no_opt_outs(reached, stranger):
+    own = {"template": TEMPLATE}
+    stranger.post(link_in(reached(list=own)["list", ADDRESS]), ONE_CLICK)
+    reached(weekly=own)
+    assert {name for name, address in reached(weekly=own, offers={}) if address == ADDRESS} == {"offers"}
 
 
 def test_a_removed_opt_out_does_not_return_with_the_channel_s_old_name(api, reached, stranger):

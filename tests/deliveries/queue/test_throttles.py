@@ -138,6 +138,22 @@ def test_a_summary_shows_nothing_that_the_template_hides(api, wire, end_period, 
     assert ("3 x invoice.paid" if kind == "webhook" else '2 x "Visit to ward B"') in channel.last_read()
 
 
+@pytest.mark.parametrize(
+    ("subject", "template", "line"),
+    [
+        ("", "Hi {{ recipient.name }},\n{{ payload.title }}\n\nTo stop: {{ unsubscribe_url }}", "Pump 0 stopped"),
+        ("", "News:\n{{ payload.title }}\nTo stop:\n\n{{ unsubscribe_url | urlencode }}", "News: Pump 0 stopped"),
+        ("For {{ recipient.address }}", "{{ payload.title }}", "Pump 0 stopped"),
+        ("", "{{ payload.title }} To stop: {{ unsubscribe_url }}", "invoice.paid"),
+    ],
+)
+def test_a_summary_quotes_no_line_that_is_written_for_one_recipient(api, wire, end_period, subject, template, line):
+    mail = wire("mail", throttle=throttle(0), unsubscribe=True, subject_template=subject, template=template)
+    api.publish_many(pumps(1))
+    end_period()
+    assert mail.server.mails[-1].body().splitlines()[0] == f"1 x {line}"
+
+
 def test_a_message_that_is_cancelled_while_held_back_is_left_out(api, wire, end_period):
     hook = wire("webhook", throttle=throttle(0))
     mistake, other = api.publish_many(pumps(2))

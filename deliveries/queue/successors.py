@@ -1,0 +1,84 @@
+"""Which channels carry on a deleted channel's mailing list, and so take over its opt-outs and its links.
+
+Every newer channel of its endpoint that lets recipients unsubscribe does. But if some have its name, its filter or its
+templates, and no list that ran beside it had the same, only those do.
+"""
+
+from collections.abc import Sequence
+
+from django.db.models import QuerySet
+
+from deliveries.models import TEMPLATES, Channel, Endpoint, Suppression
+from deliveries.transports.kinds import KINDS
+from deliveries.transports.unsubscribing import UNSUBSCRIBE
+
+
+def hand_over(endpoint: Endpoint) -> None:
+    """Call it once, after all of a write's changes to channels. Two channels are compared only the first time."""
+    ever = list(_channels_ever_of(endpoint))
+    lists = [each for each in ever if each.offers_unsubscribe]
+    for old in (each for each in ever if each.deleted_at):
+        newer = [each for each in lists if each.created_at > old.created_at]
+        if undecided := [each for each in newer if not each.deleted_at and each.pk not in old.successors]:
+            candidates = undecided + [each for each in newer if each.pk in _successors_of(old)]
+            chosen = _plainly_the_same(old, candidates, lists) or candidates
+            old.successors |= {each.pk: each in chosen for each in undecided}
+            Channel.objects.filter(pk=old.pk).update(successors=old.successors)
+            _copy_opt_outs(old, [each for each in undecided if each in chosen])
+
+
+def line_of(channel: Channel) -> list[Channel]:
+    """The channel as it is now, its successors, and theirs."""
+    line: dict[str, Channel] = {}
+    wanted = {channel.pk}
+    while wanted:
+        line |= Channel.objects.select_related("endpoint").in_bulk(wanted)
+        wanted = {pk for each in wanted & line.keys() for pk in _successors_of(line[each])} - line.keys()
+    return list(line.values())
+
+
+def forget_originals(entry: Suppression) -> None:
+    """Of an entry that is being removed, or else a later hand-over would bring it back."""
+    if entry.channel:
+        line = {entry.channel.pk}
+        for older in _channels_ever_of(entry.channel.endpoint).reverse():
+            if line & _successors_of(older):
+                line.add(older.pk)
+        originals = Suppression.objects.filter(channel__in=line, recipient_digest=entry.recipient_digest)
+        originals.exclude(pk=entry.pk).delete()
+
+
+def _channels_ever_of(endpoint: Endpoint) -> QuerySet[Channel]:
+    """Those that can have opt-outs, with those of the endpoints that had its key before it."""
+    kinds = [kind.name for kind in KINDS.values() if UNSUBSCRIBE in kind.options]
+    channels = Channel.objects.filter(kind__in=kinds).order_by("created_at")
+    if not endpoint.key:
+        return channels.filter(endpoint=endpoint)
+    return channels.filter(endpoint__environment=endpoint.environment_id, endpoint__key=endpoint.key)
+
+
+def _successors_of(channel: Channel) -> set[str]:
+    return {pk for pk, takes_over in channel.successors.items() if takes_over}
+
+
+def _plainly_the_same(old: Channel, newer: Sequence[Channel], lists: Sequence[Channel]) -> list[Channel]:
+    beside = [each for each in lists if each != old and _began_before_end(each, old) and _began_before_end(old, each)]
+    own = _marks(old).difference(*map(_marks, beside))
+    return [each for each in newer if own & _marks(each)]
+
+
+def _began_before_end(one: Channel, other: Channel) -> bool:
+    return not other.deleted_at or one.created_at < other.deleted_at
+
+
+def _marks(channel: Channel) -> set[tuple[str, ...]]:
+    templates = [getattr(channel, name) for name in TEMPLATES]
+    marks = [("name", channel.name), ("filter", channel.filter), ("templates", *templates)]
+    return {mark for mark in marks if any(mark[1:])}
+
+
+def _copy_opt_outs(old: Channel, successors: Sequence[Channel]) -> None:
+    """The originals stay, unlisted, for a successor that comes later."""
+    entries = old.opt_outs.values("environment_id", "recipient", "recipient_digest", "cause", "created_at")
+    copies = [Suppression(channel=each, **entry) for each in successors for entry in entries]
+    Suppression.objects.bulk_create(copies, batch_size=1000, ignore_conflicts=True)
