@@ -135,7 +135,7 @@ class EndpointViewSet(ConfigurationViewSet[Endpoint], mixins.CreateModelMixin, m
     admits = {
         Scope.READ: {"list", "retrieve"},
         CUSTOMER: {"list", "retrieve", "create", "partial_update", "destroy", "channels"}
-        | {"secret", "rotate_secret", "end_old_secrets"},
+        | {"secret", "rotate_secret", "end_old_secrets", "send_waiting"},
     }
     queryset = Endpoint.objects.active().prefetch_related(
         # Joined, since SQLite refuses the query that prefetches more than a thousand connections.

@@ -7,6 +7,7 @@ from django.utils import timezone
 
 from capture.core import audit, customers
 from capture.core.actors import Actor, Role
+from capture.core.exceptions import LimitReached
 from deliveries.models import Delivery, Endpoint
 from deliveries.queue import transitions
 from deliveries.queue.transitions import RefusedError
@@ -40,17 +41,23 @@ def replay(actor: Actor, delivery: Delivery) -> str:
 
 
 def send_waiting(actor: Actor, endpoint: Endpoint) -> int:
+    if actor.customer:
+        return _send_own_waiting(actor, endpoint)
     _check_and_audit(actor, "send_waiting", endpoint)
     # A shared connection's back-off protects other people's endpoints too.
     return transitions.retry_now(endpoint.channels.all(), with_connections=actor.is_operator)
 
 
 @transaction.atomic
-def retry_waiting(actor: Actor, endpoint: Endpoint) -> int:
-    """A customer's `send_waiting`: only their own retries, within their quota, and under every limit that holds."""
+def _send_own_waiting(actor: Actor, endpoint: Endpoint) -> int:
+    """Only the customer's own retries, within their quota, and under every limit that holds."""
     _check_and_audit(actor, "send_waiting", endpoint)
     retries = Delivery.objects.visible_to(actor).awaiting_retry(endpoint.channels.all(), now := timezone.now())
-    customers.count_retries(actor, retries.count())
+    try:
+        customers.count_retries(actor, retries.count())
+    except LimitReached as refusal:  # Its advice is to choose fewer, which nobody can do here.
+        cause = "You have too few retries left today. Each delivery goes at its next attempt."
+        raise LimitReached(cause, "retry_quota") from refusal
     return transitions.end_delays(retries, now)
 
 

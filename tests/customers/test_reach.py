@@ -33,7 +33,7 @@ WRITES = {
     "POST /api/endpoints",
     *(f"{method} /api/{n}s/{{{n}}}" for method in ("PATCH", "DELETE") for n in ("endpoint", "channel")),
     *(f"POST /api/endpoints/{{endpoint}}/{n}" for n in ("channels", "rotate-secret", "end-old-secrets")),
-    *(f"POST /api/endpoints/{{endpoint}}/{n}" for n in ("backfill", "backfill/count")),
+    *(f"POST /api/endpoints/{{endpoint}}/{n}" for n in ("backfill", "backfill/count", "send-waiting")),
     "GET /api/endpoints/{endpoint}/secret",
     *(f"POST /api/deliveries/{{delivery}}/{n}" for n in ("retry", "skip", "replay")),
     "POST /api/messages/test",

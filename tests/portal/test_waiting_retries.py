@@ -9,6 +9,7 @@ from django.utils import timezone
 from capture.core.models import CustomerUsage
 from deliveries.models import Delivery, Endpoint, Heartbeat, Lane
 from messages_app.models import Message
+from tests.support.api import CustomerApi
 from tests.support.portal import link_for, open_shop, own_endpoint
 from tests.support.screens import see
 from tests.support.working import work
@@ -43,6 +44,17 @@ def test_retry_now_sends_only_the_customers_own_and_counts_them(live, hook):
     work()
     assert sorted(each["n"] for each in hook.payloads[3:]) == [1, 2]
     assert CustomerUsage.objects.get().retries == 2
+
+
+def test_a_token_does_the_same_within_the_same_quota(api, hook, settings):
+    Message.objects.filter(pk=Message.objects.earliest("pk").pk).update(customer_id="other")
+    customer, path = CustomerApi(api, "acme"), f"/api/endpoints/{Endpoint.objects.get().pk}/send-waiting"
+    settings.CAPTURE_CUSTOMER_RETRIES = 1
+    assert customer.post(path, expect=429)["errors"][0]["code"] == "retry_quota"
+    settings.CAPTURE_CUSTOMER_RETRIES = 2
+    assert customer.post(path, expect=202) == {"count": 2}
+    work()
+    assert sorted(each["n"] for each in hook.payloads[3:]) == [1, 2]
 
 
 def test_past_the_quota_they_keep_their_times(live, hook, settings):

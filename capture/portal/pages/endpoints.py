@@ -143,11 +143,8 @@ class PauseAction(EndpointAction):
 
 class RetryWaitingAction(EndpointAction):
     def post(self, request: HttpRequest) -> HttpResponse:
-        try:
-            count = actions.retry_waiting(self.actor, self.endpoint)
-        except LimitReached:
-            messages.error(request, "You have too few retries left today. Each delivery goes at its next attempt.")
-        else:
+        with self.telling_refusals():
+            count = actions.send_waiting(self.actor, self.endpoint)
             messages.success(request, f"{count:,} queued." if count else "Nothing is waiting for a retry.")
         return self.get(request)
 
