@@ -30,12 +30,16 @@ def find(actor: Actor, endpoint: Endpoint, since: datetime, until: datetime | No
         raise Http404
     if endpoint.disabled:
         raise Conflict("The endpoint is disabled. Enable it first.", Refusal.ENDPOINT_DISABLED.value)
+    check_span(since, until)
     now = timezone.now()
-    if not EARLIEST <= since <= now:
+    return Missed(endpoint, since, min(until or now, now))
+
+
+def check_span(since: datetime, until: datetime | None) -> None:
+    if not EARLIEST <= since <= timezone.now():
         raise ValidationError({"since": ValidationError("Give a time in the past, from 1970 on.", "out_of_range")})
     if until and until <= since:
         raise ValidationError({"until": ValidationError("Give a time after the start.", "out_of_range")})
-    return Missed(endpoint, since, min(until or now, now))
 
 
 def under_way(actor: Actor, endpoint: Endpoint) -> list[Job]:

@@ -10,7 +10,9 @@ from capture.core.filters import MomentField
 from deliveries.admin.settings import sections, setting_fields, with_cleared
 from deliveries.models import Channel, Connection, Endpoint
 from deliveries.models.event_types import ANY
+from deliveries.transports.kind import Setting
 from deliveries.transports.kinds import FOR_CUSTOMERS
+from failures.pages.spans import SpanForm
 from messages_app.models import EventType
 
 
@@ -74,8 +76,10 @@ class ChannelForm(Form):
         self.channel = channel
         self.connection = channel.connection if channel else Connection(kind=FOR_CUSTOMERS.connection.name)
         self.fields = setting_fields(self.connection, shared=False)
-        for field in self.fields.values():
-            field.help_text = field.help_text.replace(" It is never shown again.", "")
+        self.declared = {each.name: each for each in self.connection.transport.settings}
+        for name, each in self.declared.items():
+            is_kept = each.is_secret and self.connection.values[name] != each.when_unset
+            self.fields[name].help_text = _help_for(each, is_kept=is_kept)
         url = self.fields["url"]
         url.widget.attrs |= {"inputmode": "url", "placeholder": "https://example.com/webhooks"}
         url.help_text = "It may hold a secret, so only its host is shown afterwards."
@@ -85,8 +89,8 @@ class ChannelForm(Form):
 
     def refuse(self, name: str, errors: Any) -> None:
         super().refuse(name, errors)
-        if name in self.fields and not self.data.get(self.add_prefix(name)):
-            self[name].help_text = self[name].help_text.replace(" Leave it empty to keep it.", "")
+        if name in self.declared and not self.data.get(self.add_prefix(name)):
+            self[name].help_text = _help_for(self.declared[name], is_kept=False)
 
     @property
     def advanced(self) -> dict[str, list[forms.BoundField]]:
@@ -103,12 +107,19 @@ class ChannelForm(Form):
         return with_cleared(self.connection, typed) | {"kind": FOR_CUSTOMERS.name}
 
 
-class SinceForm(Form):
-    since = MomentField()
+def _help_for(setting: Setting, *, is_kept: bool) -> str:
+    """The page says once, and not for each field, that secrets are not shown again."""
+    sentences = (
+        "One Name: value on each line." * (setting.takes is dict),
+        setting.help_text,
+        "Leave it empty to keep it." * is_kept,
+    )
+    return " ".join(filter(None, sentences))
 
 
-class ConfirmationForm(SinceForm):
+class ConfirmationForm(SpanForm):
     """With what the person was shown, so that no more than that is sent."""
 
+    until = MomentField()
     seen_at = MomentField()
     confirmed = forms.IntegerField(min_value=0)

@@ -13,7 +13,7 @@ _REWORDINGS = {
     r"Its channel(?:'s connection)? was deleted": "Its URL was removed from the endpoint",
     r"The channel's throttle held it back": "It was held back, since there were many like it",
     r"a channel can be given an authority of its own": "add its authority under Edit, Advanced",
-    r"so choose fewer": "so choose a later time now, and send the rest another day",
+    r"so choose fewer": "so end the time range earlier, and send the rest another day",
     r"\bchannel\b": "endpoint",
 }
 

@@ -21,7 +21,7 @@ from failures.models import Job
 from tests.access.test_routes import routes
 from tests.support import admin
 from tests.support.portal import link_for, open_shop, own_endpoint
-from tests.support.screens import Screen, see
+from tests.support.screens import Screen, queries_for, see
 from tests.support.working import work
 
 PNG = b"\x89PNG\r\n\x1a\n and the rest"
@@ -69,6 +69,23 @@ def test_a_link_works_once_and_again_only_in_the_same_browser(live, endpoint):
     assert "Production" in see(browser, link).text
     customers.end_links(CAPTURE, live, "acme")
     assert see(browser, link, 410).text.startswith("Get a new link · Shop")
+
+
+def test_a_page_names_its_customer_only_to_them(live):
+    page = enter(live, "<b>acme")
+    assert page.text.startswith("Endpoints · Shop webhooks · <b>acme ShopWebhooks<b>acme")
+    assert "acme" not in see(Client(), page.url, 410).text
+
+
+def test_a_waiting_row_says_what_it_waits_for(live, endpoint, api):
+    page, queries = enter(live).follow("Deliveries"), []
+    for session in ("one", "two"):
+        api.publish_many(range(3), event_type="invoice.paid", customer_id="acme", session_id=session)
+        queries.append(queries_for(page.client, page.url))
+    assert queries[0] == queries[1]
+    text = see(page.client, page.url).text
+    assert (text.count("It waits for an earlier, related event"), text.count("It is in the queue")) == (4, 2)
+    assert page.follow("Endpoints").follow("Production").press("Pause").text.count("endpoint to be resumed") == 6
 
 
 def test_a_reason_comes_without_its_advice_to_operators(live, api, hook, settings):
@@ -160,6 +177,9 @@ def test_support_sees_it_as_the_customer_does_and_is_audited(live, endpoint, log
     reader = logged_in(user_with("reader", {"id": endpoint.pk}))
     assert "View as customer" not in see(reader, "/endpoints").links
     see(reader, page.url, 403)
+    enter(live).follow("Production").follow("Delete…").press("Delete endpoint")
+    emptied = see(page.client, f"/endpoints/{endpoint.pk}").follow("View as customer")
+    assert "To Production (deleted)" in emptied.follow("Deliveries").text
 
 
 def test_editing_rotating_and_deleting(live, endpoint, receiver):
@@ -216,7 +236,8 @@ def test_enabling_offers_what_was_missed(live, endpoint, hook, api):
     Endpoint.objects.get().save()
     api.publish("missed", "invoice.paid", customer_id="acme")
     hook.answer = 204
-    job = enter(live).follow("Production").press("Enable").press("Send 1")
+    offer = enter(live).follow("Production").press("Enable")
+    job = offer.press("Send 1", **offer.times)
     work()
     assert "1 of 1 sent" in see(job.client, job.url).text
     assert hook.payloads[-1] == "missed"

@@ -6,7 +6,11 @@ from django.utils import timezone
 
 from capture.core.exceptions import Conflict
 from capture.core.models import FirstAnswer
+from capture.portal.visits import ZONE_COOKIE
 from deliveries.endpoints import configuration
+from deliveries.models import Endpoint
+from failures.models import Job
+from messages_app.models import EventType
 from tests.support.portal import link_for, open_shop, own_endpoint
 from tests.support.screens import see
 from tests.support.working import work
@@ -68,10 +72,44 @@ def test_a_new_url_asks_for_the_headers_again_and_is_untried(page, endpoint, api
     assert "1 failed delivery" in saved.text
 
 
-def test_a_job_over_the_quota_says_how_to_send_fewer(page, api, settings):
+@pytest.mark.parametrize(("link", "button"), [("Resubmit failures…", "Resubmit"), ("Send missed events…", "Send")])
+def test_a_job_over_the_quota_can_be_narrowed_to_the_oldest(page, api, hook, settings, link, button):
     settings.CAPTURE_CUSTOMER_RETRIES = 1
-    for _ in range(2):
-        api.publish({}, "invoice.paid", customer_id="acme")
+    EventType.objects.update(offered=button == "Resubmit")
+    times = {"typed-since": "2020-01-01T00:00"}
+    for age in ("old", "new"):
+        times["typed-until"] = timezone.now().isoformat()
+        api.publish(age, "invoice.paid", customer_id="acme")
+        work()
+    EventType.objects.update(offered=True)
+    hook.answer, tried = 204, len(hook.received)
+    whole = times | {"typed-until": ""}
+    refused = see(page.client, page.url).follow(link).press("Count", count="1", **whole).press(f"{button} 2", **whole)
+    assert "end the time range earlier" in refused.text
+
+    backwards = refused.press("Count", count="1", **times | {"typed-until": "2019-01-01T00:00"})
+    assert ("To: Give a time after the start" in backwards.text, backwards.buttons) == (True, ["Count"])
+    narrowed = refused.press(f"{button} 2", **times)
+    assert ("You changed the times" in narrowed.text, Job.objects.exists()) == (True, False)
+    narrowed.press(f"{button} 1", **narrowed.times)
     work()
-    refused = see(page.client, page.url).follow("Resubmit failures…").press("Resubmit 2")
-    assert "choose a later time" in refused.text
+    assert hook.payloads[tried:] == ["old"]
+
+
+def test_a_time_in_the_hour_that_repeats_is_not_taken_for_a_change(page, api):
+    EventType.objects.update(offered=False)
+    api.publish({}, "invoice.paid", customer_id="acme")
+    EventType.objects.update(offered=True)
+    page.client.cookies[ZONE_COOKIE] = "Europe/Berlin"
+    counted = see(page.client, page.links["Send missed events…"], since="2020-10-25T00:30Z")
+    assert counted.times["typed-since"] == "2020-10-25T02:30:00"
+    assert "0 of 1 sent" in counted.press("Send 1", **counted.times).text
+
+
+def test_a_refusal_is_told_once(page, api):
+    EventType.objects.update(offered=False)
+    api.publish({}, "invoice.paid", customer_id="acme")
+    EventType.objects.update(offered=True)
+    counted = page.follow("Send missed events…")
+    Endpoint.objects.update(disabled_at=timezone.now(), disabled_because="gone")
+    assert counted.press("Send 1", **counted.times).text.count("Enable it first") == 1

@@ -63,6 +63,11 @@ class Screen:
         return {text_of(label): unescape(url) for url, label in self._all(r'<a [^>]*?href="([^"]*)"[^>]*>(.*?)</a>')}
 
     @property
+    def times(self):
+        """What the boxes for times hold."""
+        return dict(self._all(r'<input type="datetime-local"[^>]* name="([^"]*)"[^>]* value="([^"]*)"'))
+
+    @property
     def chips(self):
         return [text_of(chip) for chip in self._all(r'class="(?:chip|term)"[^>]*>(.*?)<')]
 

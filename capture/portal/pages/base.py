@@ -48,12 +48,14 @@ class PortalView(View):
     def show(self, template: str, **context: Any) -> HttpResponse:
         # Showing a notice uses it up, and a refresh could take one that is meant for the next page.
         has_notices = not (self.visit.is_by_staff or "Capture-Refresh" in self.request.headers)
+        # A form and the page that it leads back to may be refused for the same reason.
+        notices = {str(each): each for each in messages.get_messages(self.request)} if has_notices else {}
         shared = {
             "view": self,
             "visit": self.visit.name,
             "portal": self.visit.portal,
             "may_act": not self.customer.read_only,
-            "notices": messages.get_messages(self.request) if has_notices else (),
+            "notices": notices.values(),
         }
         return render(self.request, f"portal/{template}.html", shared | context)
 

@@ -4,16 +4,18 @@ from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Any
 
+from django.core.exceptions import ValidationError
 from django.http import HttpRequest, HttpResponse, QueryDict
-from django.shortcuts import get_object_or_404
+from django.shortcuts import get_object_or_404, redirect
 from django.utils import timezone
 
 from capture.core.actors import Role
-from capture.portal.forms import ConfirmationForm, SinceForm
+from capture.portal.forms import ConfirmationForm
 from capture.portal.pages.base import PortalView
 from failures import backfills, jobs, orders, reports
 from failures.filters import Events, FailureFilter
 from failures.models import FailureEvent, Job
+from failures.pages.spans import SpanForm, new_count
 
 USUAL_SPAN = timedelta(days=1)
 
@@ -24,10 +26,10 @@ class OrderPage(PortalView):
     def usual_since(self) -> datetime:
         return timezone.now() - USUAL_SPAN
 
-    def count(self, since: datetime, seen_at: datetime) -> dict[str, Any]:
+    def count(self, since: datetime, until: datetime, seen_at: datetime) -> dict[str, Any]:
         raise NotImplementedError
 
-    def start(self, since: datetime, seen_at: datetime, confirmed: int) -> Job:
+    def start(self, since: datetime, until: datetime, seen_at: datetime, confirmed: int) -> Job:
         raise NotImplementedError
 
     @property
@@ -40,9 +42,9 @@ class OrderPage(PortalView):
     def get(self, request: HttpRequest) -> HttpResponse:
         self._require_role()
         usual = self.usual_since().replace(second=0, microsecond=0).isoformat()
-        form, seen_at, counted = SinceForm({"since": usual} | request.GET.dict()), timezone.now(), {}
-        with self.telling_refusals():
-            counted = self.count(form.cleaned_data["since"], seen_at) if form.is_valid() else {}
+        form, seen_at, counted = SpanForm({"since": usual} | request.GET.dict()), timezone.now(), {}
+        if form.is_valid():
+            counted = self._count_or_mark(form, seen_at)
         return self.show(
             self.action,
             endpoint=self.endpoint if self.is_for_one_endpoint else None,
@@ -52,12 +54,23 @@ class OrderPage(PortalView):
             **counted,
         )
 
+    def _count_or_mark(self, form: SpanForm, seen_at: datetime) -> dict[str, Any]:
+        since, until = form.cleaned_data["since"], min(form.cleaned_data["until"] or seen_at, seen_at)
+        with self.telling_refusals():
+            try:
+                return self.count(since, until, seen_at) | {"until": until}
+            except ValidationError as error:
+                form.add_error(None, error)
+        return {}
+
     def post(self, request: HttpRequest) -> HttpResponse:
         self._require_role()
+        if recount := new_count(request):
+            return recount
         if (form := ConfirmationForm(request.POST)).is_valid():
             with self.telling_refusals():
                 return self.lead_to("job", self.start(**form.cleaned_data).pk)
-        return self.get(request)
+        return redirect(request.get_full_path())
 
 
 class ResubmitPage(OrderPage):
@@ -74,18 +87,19 @@ class ResubmitPage(OrderPage):
         oldest = self.failures.order_by("pk").first()
         return oldest.updated_at - timedelta(minutes=1) if oldest else super().usual_since()
 
-    def count(self, since: datetime, seen_at: datetime) -> dict[str, Any]:
-        events = self._between(since, seen_at).qs
+    def count(self, since: datetime, until: datetime, seen_at: datetime) -> dict[str, Any]:
+        events = self._between(since, until, seen_at).qs
         preview = orders.preview(self.action, events, events.count(), seen_at)
         return {"count": preview.accepted, "refused": reports.explained(preview.refused)}
 
-    def start(self, since: datetime, seen_at: datetime, confirmed: int) -> Job:
+    def start(self, since: datetime, until: datetime, seen_at: datetime, confirmed: int) -> Job:
         order = orders.Order(self.action, seen_at=seen_at, confirmed=confirmed)
-        return orders.start(self.actor, self._between(since, seen_at), order)
+        return orders.start(self.actor, self._between(since, until, seen_at), order)
 
-    def _between(self, since: datetime, until: datetime) -> FailureFilter:
+    def _between(self, since: datetime, until: datetime, seen_at: datetime) -> FailureFilter:
+        backfills.check_span(since, until)
         query = QueryDict(mutable=True)
-        query.update({"since": since.isoformat(), "as_of": until.isoformat()})
+        query.update({"since": since.isoformat(), "until": until.isoformat(), "as_of": seen_at.isoformat()})
         failures = FailureFilter(query, self.failures)
         failures.form.full_clean()
         return failures
@@ -94,11 +108,11 @@ class ResubmitPage(OrderPage):
 class BackfillPage(OrderPage):
     action = Job.Action.BACKFILL
 
-    def count(self, since: datetime, seen_at: datetime) -> dict[str, Any]:
-        return {"count": backfills.find(self.actor, self.endpoint, since).count()}
+    def count(self, since: datetime, until: datetime, seen_at: datetime) -> dict[str, Any]:
+        return {"count": backfills.find(self.actor, self.endpoint, since, until).count()}
 
-    def start(self, since: datetime, seen_at: datetime, confirmed: int) -> Job:
-        return backfills.start(self.actor, self.endpoint, since, seen_at, confirmed=confirmed)
+    def start(self, since: datetime, until: datetime, seen_at: datetime, confirmed: int) -> Job:
+        return backfills.start(self.actor, self.endpoint, since, until, confirmed=confirmed)
 
 
 class JobPage(PortalView):

@@ -16,14 +16,7 @@ document.addEventListener("change", ({ target }) => {
   if (target.matches("[name=receives][value=all]")) for (const box of target.form.querySelectorAll("[name=event_types]")) box.checked = false;
 });
 
-// The count and its button are for the time that the page was drawn with.
-document.addEventListener("input", ({ target }) => {
-  if (target.matches("[name=since]")) document.getElementById("counted").hidden = target.valueAsNumber !== Date.parse(`${target.defaultValue}Z`);
-});
-
 // After Back, a browser shows the choice that led away from this page, and not the one that its list or count is for.
 addEventListener("pageshow", ({ persisted }) => {
-  if (!persisted) return;
-  document.querySelector(".filters, .counting")?.reset();
-  document.getElementById("counted")?.removeAttribute("hidden");
+  if (persisted) document.querySelector(".filters, .counting")?.reset();
 });
