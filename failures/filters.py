@@ -7,17 +7,18 @@ from typing import Any
 import django_filters
 from django import forms
 from django.core.exceptions import ValidationError
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.http import QueryDict
 from django.utils import timezone
 
 from capture.core.actors import actor_of
 from capture.core.db.ids import first_id
-from capture.core.filters import ListFilter, MomentField, TextFilter, in_utc
+from capture.core.filters import ListFilter, MomentField, TextFilter, in_utc, matching_any
 from capture.core.models import Environment
 from deliveries.models import Endpoint, FailureKind
 from deliveries.models.event_types import refuse_pattern
 from deliveries.queue.filters import named_endpoints
+from deliveries.queue.searching import as_id, in_session
 from deliveries.transports.outcomes import Cause
 from failures.models import FailureEvent
 
@@ -95,6 +96,7 @@ class FailureFilter(ListFilter):
 
     for_customers = ("range", "since", "until", "as_of", "endpoints", "statuses", "event_ids", "event_type")
 
+    q = _text("Search", method="search")
     endpoints = IdsFilter(field_name="endpoint", lookup_expr="in", label="Endpoints")
     statuses = django_filters.MultipleChoiceFilter(
         "status", choices=FailureKind.choices, distinct=False, label="Status"
@@ -131,8 +133,15 @@ class FailureFilter(ListFilter):
     def keep_to(self, environment: Environment) -> None:
         self.bounds = {"project": environment.project.slug, "environment": environment.name}
 
+    def search(self, events: Events, _: str, text: str) -> Events:
+        meant = [in_session(text, "delivery__")]
+        if found := as_id(text):
+            meant += [Q(delivery=found), Q(delivery__message=found)]
+        unresolved = FailureEvent.objects.unresolved().values_list("pk", flat=True)
+        return matching_any(events, Q(), *map(unresolved.filter, meant))
+
     def by_id(self, events: Events, field: str, text: str) -> Events:
-        return events.filter(**{field: text.lower()})
+        return events.filter(**{field: as_id(text) or text})
 
     def by_job(self, events: Events, _: str, job_id: str) -> Events:
         return events.filter(delivery__in=FailureEvent.objects.filter(job=job_id).values("delivery"))

@@ -10,11 +10,14 @@ from capture.core.db.indexes import one_of
 from capture.core.filters import ListFilter, RangeFilter, TextFilter, UntilFilter, matching_any
 from deliveries.models import Addressee, Delivery
 from deliveries.models.event_types import refuse_pattern
-from deliveries.queue.searching import as_id, digests_for, fold, of_customer, spellings, to_recipient
+from deliveries.queue.searching import as_id, digests_for, fold, of_customer, singled_out, spellings
 from messages_app.models import Message, MessageStatus, Tag
 from messages_app.statuses import having_status
 
-SEARCH_HELP = "The id of a message, delivery, customer or session, a tag, a whole or masked address, a type or a key."
+SEARCH_HELP = (
+    "The id of a message, delivery, customer or session, a mail's Message-ID, a tag, a whole or masked address, "
+    "an event type or an idempotency key."
+)
 
 
 def search(messages: QuerySet[Message], text: str, actor: Actor) -> QuerySet[Message]:
@@ -24,7 +27,7 @@ def search(messages: QuerySet[Message], text: str, actor: Actor) -> QuerySet[Mes
     owners: list[QuerySet[Any, str]] = [tagged.values_list("message", flat=True)]
     if "@" in text:
         owners.append(Message.objects.filter(of_customer(text)).values_list("pk", flat=True))
-    if sent := Q(pk=text.lower()) if as_id(text) else to_recipient(text):
+    if sent := singled_out(text):
         owners.append(Delivery.objects.visible_to(actor).filter(sent).values_list("message", flat=True))
     if sent and not as_id(text):
         named = Q(masked=text.lower()) | Q(digest__in=digests_for(text))

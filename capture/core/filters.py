@@ -64,16 +64,32 @@ class UntilFilter(django_filters.DateTimeFilter):
 
 
 class RangeFilter(django_filters.ChoiceFilter):
-    """The time range of the Messages and Deliveries lists."""
+    """The time range of the Messages and Deliveries lists. It counts back from their `until`, or else from now."""
+
+    parent: "ListFilter"
 
     def __init__(self, **kwargs: Any) -> None:
         choices = [("24h", "Last 24 hours"), ("7d", "Last 7 days"), ("30d", "Last 30 days"), ("all", "All time")]
-        super().__init__(choices=choices, empty_label=None, **kwargs)
+        help_text = "Counts back from `until`, or else from now."
+        super().__init__(choices=choices, empty_label=None, help_text=help_text, **kwargs)
+
+    @property
+    def past_end(self) -> datetime | None:
+        until = self.parent.form.cleaned_data.get("until")
+        return until if until and until < timezone.now() else None
+
+    def labels(self) -> dict[str, str]:
+        """A range that ends in the past is not the last one."""
+        return {
+            value: f"{text.removeprefix('Last ')} before" if self.past_end and value in _SPANS else text
+            for value, text in self.extra["choices"]
+        }
 
     def filter(self, queryset: QuerySet[Any], value: str) -> QuerySet[Any]:
         if value not in _SPANS:
             return queryset
-        return queryset.filter(pk__gte=first_id(queryset.model._meta.pk.prefix, timezone.now() - _SPANS[value]))
+        start = (self.past_end or timezone.now()) - _SPANS[value]
+        return queryset.filter(pk__gte=first_id(queryset.model._meta.pk.prefix, start))
 
 
 def _refuse_customer(value: Any) -> None:
@@ -114,6 +130,8 @@ class ListFilter(django_filters.FilterSet):
         """None for a value that leaves nothing out."""
         if isinstance(value, datetime):
             return formats.date_format(timezone.localtime(value), "DATETIME_FORMAT")
+        if isinstance(each := self.filters.get(name), RangeFilter) and value in _SPANS and each.past_end:
+            return f"{each.labels()[value]} {self.in_words('until', each.past_end)}"
         if not (labels := dict(getattr(self.form.fields[name], "choices", ()))):
             return sealing.shown(value)
         return None if value == "all" else ", ".join(str(labels[each]) for each in _listed(value))

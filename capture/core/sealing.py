@@ -8,10 +8,14 @@ from cryptography.fernet import Fernet, InvalidToken
 from django.core.exceptions import ValidationError
 from django.utils.crypto import salted_hmac
 
+from capture.core.db import ids
+
 _PREFIX = "sealed."
 _SEALED = re.compile(rf"{re.escape(_PREFIX)}gAAAA[\w-]+")
 # Loose on purpose, since a mistyped address is no less private.
 _ADDRESS = re.compile(r"[^\s*]\s?@|(?<![\w-])(?:\d\W{0,3}){7,}(?![\w-])")
+# The Message-ID of one of Capture's mails has an address's form, but is nobody's.
+_MESSAGE_ID = re.compile(rf"(?<![^\s<]){ids.PATTERN}@", re.IGNORECASE)
 # Such as an invoice's number. It may be a phone number too, so it stays out of URLs, but it is not masked.
 _PLAIN_NUMBER = re.compile(r"[1-9]\d*(?:[-/]\d+)?")
 
@@ -22,7 +26,7 @@ def is_sealed(text: str) -> bool:
 
 def looks_like_an_address(text: str) -> bool:
     """A mail address or a phone number."""
-    return bool(_ADDRESS.search(unicodedata.normalize("NFKC", text)))
+    return bool(_ADDRESS.search(_MESSAGE_ID.sub("", unicodedata.normalize("NFKC", text))))
 
 
 def seal(text: str) -> str:

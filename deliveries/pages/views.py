@@ -50,7 +50,7 @@ class SelectionPage(SupportPage):
 
 
 class SelectionListPage(SelectionPage, ListPage[M]):
-    display_parameters = ("scope", *ListPage.display_parameters)
+    display_parameters = ("scope", "switch", *ListPage.display_parameters)
     # The filters that say what is looked for. The others only narrow that.
     searches: Sequence[str] = ("q",)
 

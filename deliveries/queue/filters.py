@@ -58,7 +58,8 @@ class DeliveryFilter(ListFilter):
     q = TextFilter(
         method="search",
         label="Search",
-        help_text="A delivery's or a message's id, a tag, a whole or masked address, or part of an endpoint's name.",
+        help_text="The id of a delivery, message or session, a mail's Message-ID, a tag, a whole or masked address, "
+        "or part of an endpoint's name.",
     )
     recipient = TextFilter(
         method="by_recipient",

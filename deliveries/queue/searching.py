@@ -23,7 +23,14 @@ def fold(tag: str) -> str:
 
 
 def as_id(text: str) -> str | None:
-    return text.lower() if re.fullmatch(ids.PATTERN, text.lower()) else None
+    """A whole id, or a delivery's id within other text, as in a mail's Message-ID."""
+    found = re.fullmatch(ids.PATTERN, text.lower()) or re.search(rf"(?=dlv_){ids.PATTERN}", text.lower())
+    return found[0] if found else None
+
+
+def in_session(text: str, path: str = "") -> Q:
+    """By way of the message, since a delivery's own copy of the session id has no index."""
+    return one_of(f"{path}message__session_id", [text])
 
 
 def addresses_for(text: str) -> list[str]:
@@ -45,7 +52,7 @@ def to_recipient(text: str) -> Q | None:
 
 
 def is_mistyped(text: str) -> bool:
-    return sealing.looks_like_an_address(text) and not to_recipient(text)
+    return sealing.looks_like_an_address(text) and not singled_out(text)
 
 
 def spellings(text: str) -> list[str]:
@@ -59,6 +66,11 @@ def of_customer(text: str, field: str = "customer_id") -> Q:
         return one_of(field, spellings(text))
     # The partial index needs its condition repeated.
     return Q(In(Lower(field), [Lower(Value(each)) for each in spellings(text)])) & ~Q((field, ""))
+
+
+def singled_out(text: str) -> Q | None:
+    """The delivery with an id, or those to an address. None for any other text."""
+    return Q(pk=found) if (found := as_id(text)) else to_recipient(text)
 
 
 def with_readable_message(actor: Actor) -> Q:
@@ -78,7 +90,8 @@ def search(deliveries: QuerySet[Delivery], text: str, actor: Actor) -> QuerySet[
     if sealing.looks_like_an_address(text):
         of_message.append(of_customer(text, "message__customer_id"))
     readable = Delivery.objects.filter(with_readable_message(actor)).values_list("pk", flat=True)
-    return matching_any(deliveries, direct, *map(readable.filter, of_message))
+    of_session = Delivery.objects.filter(in_session(text)).values_list("pk", flat=True)
+    return matching_any(deliveries, direct, of_session, *map(readable.filter, of_message))
 
 
 def attach_tags(deliveries: Sequence[Delivery], actor: Actor) -> None:

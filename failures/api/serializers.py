@@ -41,8 +41,9 @@ class FailureFilterSerializer(StrictSerializer):
     statuses = serializers.ListField(
         child=serializers.ChoiceField(FailureKind.choices), required=False, allow_empty=False, max_length=10
     )
+    q = _text("The id of a delivery, message or session, or a mail's Message-ID.")
     event_type = _text(validators=[refuse_pattern])
-    event_id = _text("The delivery's id.")
+    event_id = _text("The delivery's id, or its mail's Message-ID.")
     last_message_id = _text("The message's id.")
     session_id = _text()
     publisher = _text()

@@ -44,7 +44,7 @@ class FailedPage(ListPage[FailureEvent]):
     label = "Failed"
     refresh_seconds = 4
     filterset_class = FailureFilter
-    controls = ("error", "endpoints", "statuses", *MORE_FILTERS)
+    controls = ("q", "error", "endpoints", "statuses", *MORE_FILTERS)
     display_parameters = ("view", "split", *ListPage.display_parameters)
     columns = {
         "event_id": "delivery_id",

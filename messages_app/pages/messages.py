@@ -18,7 +18,7 @@ from deliveries.models import Delivery, Endpoint, Status
 from deliveries.pages.cards import cards_for
 from deliveries.pages.selection import key_of, list_holding
 from deliveries.pages.views import SelectionListPage
-from deliveries.queue.searching import to_recipient
+from deliveries.queue.searching import singled_out
 from messages_app import actions, addressing, attachments
 from messages_app.figures import figures_for
 from messages_app.filters import MessageFilter
@@ -97,12 +97,12 @@ class MessagePage(SupportPage):
         return list_holding(self.request, "messages", self.message.environment_id)
 
     def searched_for(self, deliveries: QuerySet[Delivery]) -> list[str]:
-        """Those to the address whose search led here. Masks are too alike to tell them by."""
+        """Those whose id or address was searched for on the way here. Masks are too alike to tell them by."""
         try:
             text = TextField().clean(self.back and QueryDict(urlsplit(self.back.url).query).get("q"))
         except ValidationError:
             return []
-        theirs = to_recipient(text)
+        theirs = singled_out(text)
         return list(deliveries.filter(theirs).values_list("pk", flat=True)[:DELIVERIES_SHOWN]) if theirs else []
 
     def get_context_data(self, **kwargs: Any) -> dict[str, Any]:

@@ -250,6 +250,48 @@ def test_a_tab_applies_what_was_typed(browse, api, operator, world):
     expect(walk.page.locator(".chip")).to_contain_text("closed")
 
 
+def test_a_tile_a_chip_and_the_project_switch_apply_what_was_typed(browse, api, operator, world):
+    walk = Walk(browse, operator, "Messages")
+    page, chips = walk.page, walk.page.locator(".chip")
+    page.get_by_label("Search").fill("eu")
+    walk.click(page.locator("#failed strong"))
+    walk.check(api.ids("/api/messages", q="eu", status="failed"))
+
+    page.get_by_label("Customer").fill("acme")
+    walk.settle(chips.filter(has_text="Status").dblclick)
+    expect(chips).to_have_text(["Search: eu", "Customer: acme"])
+
+    page.get_by_label("Search").fill("ada@example.com")
+    walk.click(page.get_by_role("link", name="Clear all"))
+    expect(chips).to_have_text(["Search: a***@example.com"])
+
+    page.get_by_label("Event type").fill("a")
+    walk.settle(lambda: page.get_by_label("Project and environment").select_option("default/test"))
+    expect(chips).to_have_text(["Search: a***@example.com", "Event type: a"])
+    walk.click(page.locator(".side").get_by_role("link", name="Deliveries"))
+    expect(page.get_by_label("Project and environment")).to_have_value("default/test")
+
+
+def test_the_chart_a_group_and_a_range_apply_what_was_typed(browse, operator, world):
+    walk = Walk(browse, operator, "Failed")
+    page, chips = walk.page, walk.page.locator(".chip")
+    page.get_by_label("Error contains").fill("closed")
+    walk.click(page.locator(".chart a"))
+    expect(chips).to_contain_text(["Bar", "closed"])
+
+    walk.click(page.locator(".tabs").get_by_text("By endpoint"))
+    page.get_by_label("Search").fill("s0")
+    walk.click(page.get_by_role("link", name="Billing", exact=True))
+    expect(chips).to_contain_text(["Bar", "s0", "Billing", "closed"])
+
+    page.get_by_text("More filters").click()
+    page.get_by_label("Until").fill("2020-01-01T00:00")
+    page.get_by_label("Search").fill("s3")
+    walk.click(page.get_by_role("link", name="7d", exact=True))
+    expect(chips).to_have_text(["Search: s3", "Endpoints: Billing", "Error contains: closed"])
+    expect(page.locator("[aria-label=Range] [aria-current]")).to_have_text("7d")
+
+
 def test_a_time_can_be_typed_and_nothing_covers_it(browse, operator):
     page = browse(operator, locale="en-US")
     for path in ("/messages", "/deliveries"):

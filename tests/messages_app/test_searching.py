@@ -10,13 +10,17 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from capture.core import filters
+from deliveries.transports.kinds.mail import reports
 from messages_app.pages import messages
 from tests.support.api import Api, error_of
 from tests.support.mailbox import Mailbox
+from tests.support.outages import found
 from tests.support.screens import export, see
+from tests.support.working import work
 
 ADA, BO = "ada@example.com", "bo@example.org"
 BOTH = pytest.mark.parametrize("path", ["/messages", "/deliveries"])
+EVERY_LIST = pytest.mark.parametrize("path", ["/messages", "/deliveries", "/failed"])
 
 
 @pytest.fixture
@@ -38,6 +42,10 @@ def mail(api):
 
 def search(client, path, text):
     return see(client, path).press("Apply", q=text)
+
+
+def found_by_api(api, path, text):
+    return found(api, q=text) if path == "/failed" else api.ids(f"/api{path}", q=text)
 
 
 def event_types(page):
@@ -249,7 +257,69 @@ def test_a_list_starts_at_a_time_in_the_viewers_zone(time_machine, api, receiver
     assert error_of(api.get(f"/api{path}", 400, until="soon"))["attr"] == "until"
 
 
-def test_a_session_id_finds_its_messages(api, support):
+@BOTH
+def test_a_range_counts_back_from_an_earlier_time(time_machine, api, receiver, support, path):
+    api.endpoint(receiver().url)
+    for day in (10, 12, 15):
+        time_machine.move_to(datetime(2026, 1, day, 9, tzinfo=UTC))
+        api.publish(event_type=f"on.{day}")
+    page = see(support, path).press("Apply", range="24h", until="2026-01-12T10:00")
+    assert event_types(page) == ["on.12"]
+    assert page.chips[0] == page.chips[1].replace("Before:", "Time: 24 hours before")
+    assert page.choices("range") == ["All time", "24 hours before", "7 days before", "30 days before"]
+    assert len(api.ids(f"/api{path}", range="7d", until="2026-01-12T10:00:00Z")) == 2
+
+    page = see(support, path).press("Apply", range="24h", until="2026-02-01T00:00")
+    assert (event_types(page), page.chips[0]) == (["on.15"], "Time: Last 24 hours")
+    assert see(support, path, 400, range="24h", until="soon").chips == ["Time: Last 24 hours", "Before: not usable"]
+
+
+@EVERY_LIST
+@pytest.mark.parametrize("few", [1000, 0], ids=["few matches", "many"])
+def test_a_session_id_finds_its_rows_through_an_index(api, receiver, support, monkeypatch, path, few):
+    monkeypatch.setattr(filters, "FEW", few)
+    api.endpoint(receiver(lambda request: 415).url)
     for event_type, session in (("first", "order-7"), ("other", "order-8"), ("second", "order-7")):
         api.publish(event_type=event_type, session_id=session)
-    assert event_types(search(support, "/messages", "order-7")) == ["first", "second"]
+    work()
+    assert event_types(search(support, path, "order-7")) == ["first", "second"]
+    with CaptureQueriesContext(connection) as queries:
+        assert len(found_by_api(api, path, "order-7")) == 2
+        [by_session, *_] = [query["sql"] for query in queries if "IN ('order-7')" in query["sql"]]
+    if connection.vendor == "sqlite" and few:
+        assert "message_by_session" in str(connection.cursor().execute(f"EXPLAIN QUERY PLAN {by_session}").fetchall())
+
+
+def test_failed_passes_a_search_for_a_tag_on_to_deliveries(api, receiver, support):
+    api.endpoint(receiver(lambda request: 415).url)
+    for event_type, tag in (("wanted", "INV #7"), ("other", "INV")):
+        api.publish(1, event_type, tags=[tag])
+    work()
+    assert event_types(search(support, "/failed", "INV #7").follow("search the failed deliveries")) == ["wanted"]
+
+
+def test_a_bulk_action_keeps_to_a_search(api, receiver):
+    api.endpoint(receiver(lambda request: 415).url)
+    [_, other] = [api.publish(session_id=session) for session in ("order-7", "order-8")]
+    work()
+    api.post("/api/failed/skip", {"q": "order-7"}, expect=202)
+    work()
+    assert found(api) == other["deliveries"]
+
+
+@EVERY_LIST
+def test_a_mails_message_id_finds_its_delivery(api, support, path):
+    with closing(Mailbox()) as mailbox:
+        mailbox.replies["RCPT"] = "550 No such user"
+        smtp = api.post("/api/connections", mailbox.settings, expect=201)
+        api.endpoint({"kind": "mail", "connection": smtp["id"], "members": [ADA]})
+        message, _ = api.publish(1, "wanted"), api.publish(1, "other")
+        work()
+    [delivery_id] = message["deliveries"]
+    quoted = reports.message_id_of(delivery_id, "capture@example.com")
+    for text in (quoted, quoted.strip("<>"), f"Message-ID: {quoted.upper()}", delivery_id, message["id"]):
+        page = search(support, path, text)
+        assert (event_types(page), page.chips) == (["wanted"], [f"Search: {text}"])
+        assert len(found_by_api(api, path, text)) == 1
+    assert found(api, event_id=quoted) == [delivery_id]
+    assert "q=sealed." in search(support, path, f"To: {ADA} Message-ID: {quoted}").url

@@ -22,23 +22,42 @@ document.addEventListener("click", ({ target }) => {
 });
 
 // Through a copy, because a time's box drops seconds that are zero.
-const isEdited = (box) => box.value !== Object.assign(box.cloneNode(), { value: box.defaultValue }).value;
+const isEdited = (box) =>
+  box.checked !== box.defaultChecked || box.value !== Object.assign(box.cloneNode(), { value: box.defaultValue }).value;
 
-// A tab or a range knows nothing of what was typed since the page was drawn, so the form goes in its place.
-function applyWithLink(event) {
-  const name = event.target.dataset?.sets, form = document.querySelector("form.filters");
-  if (!name || event.ctrlKey || event.metaKey || event.shiftKey) return;
-  if (![...form.querySelectorAll("[type=search], [type=datetime-local]")].some(isEdited)) return;
+// A URL of this list knows nothing of what was typed since the page was drawn. So the filters are posted in its place,
+// with what the URL changes. What was typed wins, unless the control is there to replace it.
+function keepTyped(event, url, replaced = []) {
+  const form = document.querySelector("form.filters");
+  if (!form || url.origin + url.pathname !== form.action) return;
+  const typed = [...form.querySelectorAll("input")].filter((box) => isEdited(box) && !replaced.includes(box.name));
+  if (!typed.length) return;
   event.preventDefault();
   event.stopPropagation();
-  const replaced = name === "range" ? ["since", "until", "span"] : [name];
-  for (const field of form.elements) if (replaced.includes(field.name)) field.value = "";
-  const value = new URL(event.target.href).searchParams.get(name) ?? "";
-  form.append(Object.assign(document.createElement("input"), { type: "hidden", name, value }));
-  form.requestSubmit();
+  if (!form.reportValidity()) return;
+
+  const fields = new FormData(form), shown = new URLSearchParams(location.search), wanted = url.searchParams;
+  const changed = [...shown.keys(), ...wanted.keys()].filter((name) => `${shown.getAll(name)}` !== `${wanted.getAll(name)}`);
+  for (const name of [...changed, ...replaced]) {
+    if (typed.some((box) => box.name === name)) continue;
+    fields.delete(name);
+    for (const value of wanted.getAll(name)) fields.append(name, value);
+  }
+  const copy = Object.assign(document.createElement("form"), { method: "post", action: form.action, hidden: true });
+  for (const [name, value] of fields) copy.append(Object.assign(document.createElement("input"), { type: "hidden", name, value }));
+  document.body.appendChild(copy).submit();
 }
 
-document.addEventListener("click", applyWithLink, { capture: true });
+document.addEventListener("click", (event) => {
+  const link = event.target.closest("main a[href]:not(.back)");
+  if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  keepTyped(event, new URL(link.getAttribute("href"), location), link.dataset.replaces?.split(" "));
+}, { capture: true });
+
+document.addEventListener("submit", (event) => {
+  const form = event.target;
+  if (form.matches(".switch")) keepTyped(event, new URL(`?${new URLSearchParams(new FormData(form))}`, form.action));
+}, { capture: true });
 
 document.addEventListener("change", ({ target }) => {
   if (target.matches("[data-submits]")) target.form.requestSubmit();
