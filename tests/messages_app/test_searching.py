@@ -285,8 +285,8 @@ def test_a_session_id_finds_its_rows_through_an_index(api, receiver, support, mo
     assert event_types(search(support, path, "order-7")) == ["first", "second"]
     with CaptureQueriesContext(connection) as queries:
         assert len(found_by_api(api, path, "order-7")) == 2
-        [by_session, *_] = [query["sql"] for query in queries if "IN ('order-7')" in query["sql"]]
     if connection.vendor == "sqlite" and few:
+        [by_session, *_] = [query["sql"] for query in queries if "IN ('order-7')" in query["sql"]]
         assert "message_by_session" in str(connection.cursor().execute(f"EXPLAIN QUERY PLAN {by_session}").fetchall())
 
 
