@@ -3,7 +3,7 @@ from django.contrib.auth.signals import user_logged_in
 from django.db.backends.signals import connection_created
 from django.db.models.signals import post_migrate, pre_migrate
 
-from capture.core.db import limits, statistics
+from capture.core.db import letter_case, limits, statistics
 from capture.core.db.connecting import prepare_connection
 
 
@@ -14,6 +14,7 @@ class CoreConfig(AppConfig):
     def ready(self) -> None:
         from capture.core.logins import fix_end_of_session
 
+        letter_case.register_lookups()
         user_logged_in.connect(fix_end_of_session)
         connection_created.connect(prepare_connection)
         pre_migrate.connect(limits.lift_for_migrations, sender=self)
