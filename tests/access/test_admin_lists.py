@@ -10,7 +10,7 @@ from capture.console.site import MENU
 from capture.core.models import Project, User
 from tests.access.conftest import populate
 from tests.support.access import set_role
-from tests.support.admin import MODELS, Page, url
+from tests.support.admin import MODELS, Page, act, url
 from tests.support.api import Api
 from tests.support.junk import HUGE_NUMBER, HUGE_TEXT, JUNK, junk_that_breaks
 
@@ -99,7 +99,9 @@ def test_junk_in_a_form_is_never_a_server_error(name, admin, ours, staff):
 def test_a_deletion_names_what_goes_with_it_or_stands_in_its_way(admin, user_with, live):
     user = user_with("viewer")
     group = user.groups.create(name="Support")
-    assert f"{user} in Support" in admin.get(url("group", "delete", group.pk)).text
+    for name, pk in (("group", group.pk), ("user", user.pk)):
+        assert f"{user} in Support" in admin.get(url(name, "delete", pk)).text
+        assert f"{user} in Support" in act(admin, name, "delete_selected", pk).text
     assert "because it is in use" in admin.get(url("plan", "delete", live.project.plan_id)).text
 
 

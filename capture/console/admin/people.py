@@ -12,6 +12,7 @@ from django.http import HttpRequest
 from django.urls import reverse
 from django.utils import timezone
 from django.utils.html import format_html_join
+from django.utils.text import capfirst
 
 from capture.core import identities, people
 from capture.core.actors import Actor, actor_of
@@ -23,8 +24,21 @@ from capture.core.pages.accounts import refuse_password
 from deliveries.admin.roles import GrantsRoles
 
 admin.site.unregister(Group)
-# The page that confirms a deletion lists these rows, which Django would call "User_groups object (1)".
-User.groups.through.__str__ = lambda row: f"{row.user} in {row.group}"  # type: ignore
+
+
+class NamesMemberships(GrantsRoles):
+    """The page that confirms a deletion lists memberships, which Django would call "User_groups object (1)"."""
+
+    def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
+        lines, *rest = super().get_deleted_objects(objs, request)
+        rows: Any = User.groups.through.objects.filter(**{f"{self.opts.model_name}__in": objs})
+        label = capfirst(rows.model._meta.verbose_name)
+        names = {f"{label}: {row}": f"{label}: {row.user} in {row.group}" for row in rows.select_related()}
+
+        def named(line: Any) -> Any:
+            return [named(each) for each in line] if isinstance(line, list) else names.get(line, line)
+
+        return named(lines), *rest
 
 
 class AccessFilter(ConditionFilter):
@@ -64,7 +78,7 @@ class NewUserForm(WriteForm, AdminUserCreationForm[User]):
 
 
 @admin.register(User)
-class UserAdmin(GrantsRoles, auth_admin.UserAdmin[User]):
+class UserAdmin(NamesMemberships, auth_admin.UserAdmin[User]):
     form = UserForm
     list_display = ["username", "email", "access", "last_login"]
     list_filter = [AccessFilter, "groups"]
@@ -175,7 +189,7 @@ class UserAdmin(GrantsRoles, auth_admin.UserAdmin[User]):
 
 
 @admin.register(Group)
-class GroupAdmin(GrantsRoles):
+class GroupAdmin(NamesMemberships):
     list_display = ["name", "members"]
     search_fields = ordering = ("name",)
     readonly_fields = ["members"]
