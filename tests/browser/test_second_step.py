@@ -143,6 +143,16 @@ def test_a_double_click_on_save_makes_one_endpoint(page):
     assert (len(posts), Endpoint.objects.count()) == (2, 1)
 
 
+def test_clicks_while_the_login_is_checked_save_once_with_the_first_button(page):
+    page.goto(url("group", "add"))
+    page.fill("[name=name]", "Typed")
+    methods = []
+    page.on("request", lambda request: request.method != "GET" and methods.append(request.method))
+    page.locator("#group_form").evaluate("form => { form._continue.click(); form._save.click() }")
+    expect(page.get_by_text("You may edit it again below")).to_be_visible()
+    assert methods == ["HEAD", "POST"]
+
+
 def test_reloading_a_new_key_or_secret_shows_the_same_one(page, user_with):
     user = user_with()
     page.goto(url("apikey", "add"))

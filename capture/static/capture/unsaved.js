@@ -6,16 +6,13 @@
   const cameBack = method === "POST";
 
   // The id of the template that says why a form cannot be sent now, if there is a reason.
-  function obstacle() {
-    const request = new XMLHttpRequest();
-    request.open("HEAD", probe, false); // Synchronous, since a submit event cannot wait.
+  async function obstacle() {
     try {
-      request.send();
+      const answer = await fetch(probe, { method: "HEAD", redirect: "manual", cache: "no-store", signal: AbortSignal.timeout(30_000) });
+      return answer.ok ? null : answer.status >= 500 ? "unreachable" : "logged-out";
     } catch {
       return "unreachable";
     }
-    if (request.status >= 500) return "unreachable";
-    return request.status === 200 && new URL(request.responseURL).pathname === probe ? null : "logged-out";
   }
 
   window.addEventListener("pageshow", () => {
@@ -23,14 +20,18 @@
     if (!form) return;
     const entered = () => String(new URLSearchParams([...new FormData(form)].filter(([name]) => name !== "csrfmiddlewaretoken")));
     const atFirst = entered();
-    let isSent = false, notice;
-    form.addEventListener("submit", (event) => {
-      if (isSent) return; // A double click.
-      const id = obstacle();
+    let isChecking = false, isSent = false, notice;
+    // A submit event cannot wait, so the first is cancelled and the form is submitted again after the check.
+    form.addEventListener("submit", async (event) => {
+      if (isSent) return; // If this is a second click, the server acts only once.
+      event.preventDefault();
+      if (isChecking) return;
+      isChecking = true;
+      const id = await obstacle();
+      isChecking = false;
       notice?.remove();
       isSent = !id;
-      if (isSent) return;
-      event.preventDefault();
+      if (isSent) return form.requestSubmit(event.submitter);
       notice = document.getElementById(id).content.firstElementChild.cloneNode(true);
       form.before(notice);
       notice.scrollIntoView({ block: "center" });
