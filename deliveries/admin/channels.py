@@ -13,7 +13,7 @@ from deliveries.admin.channel_forms import ChannelForm, ConnectionField
 from deliveries.admin.previews import event_for, preview
 from deliveries.admin.removal import KeepsHistory
 from deliveries.admin.settings import option_fields, sections, setting_fields, with_cleared
-from deliveries.admin.visibility import EndpointFilter
+from deliveries.admin.visibility import EndpointFilter, label_of
 from deliveries.endpoints import channels
 from deliveries.models import Audience, Channel, Connection, Delivery, Endpoint
 from deliveries.transports.kinds import KINDS, all_options
@@ -62,7 +62,7 @@ class ChannelAdmin(KeepsHistory[Channel]):
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Channel]:
         editable = Channel.objects.visible_to(actor_of(request), Role.DEVELOPER)
-        return editable.select_related("endpoint", "connection")
+        return editable.select_related("endpoint", "connection").prefetch_related("endpoint__environment__project")
 
     def has_view_permission(self, request: HttpRequest, obj: Channel | None = None) -> bool:
         return actor_of(request).highest_role >= Role.DEVELOPER
@@ -128,7 +128,7 @@ class ChannelAdmin(KeepsHistory[Channel]):
 
     @admin.display(description="endpoint", ordering="endpoint__name")
     def endpoint_link(self, channel: Channel) -> str | None:
-        return admin_link(channel.endpoint)
+        return admin_link(channel.endpoint, label_of(channel.endpoint))
 
     @admin.display(description="members")
     def member_masks(self, channel: Channel) -> str:

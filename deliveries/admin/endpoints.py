@@ -10,7 +10,7 @@ from django.urls import reverse
 from django.utils.html import format_html
 
 from capture.core.actors import Actor, Role, actor_of
-from capture.core.admin.base import list_link
+from capture.core.admin.base import each_of, list_link
 from capture.core.admin.forms import WriteForm, replacing, secret_input
 from capture.core.exceptions import Conflict
 from capture.core.models import Environment
@@ -183,23 +183,25 @@ class EndpointAdmin(GrantsRoles, KeepsHistory[Endpoint], VisibleAdmin[Endpoint])
         actor_of(request).require(Role.CONTRIBUTOR, queryset, "pause")
         for endpoint in queryset:
             configuration.set_paused(actor_of(request), endpoint, paused=True)
-            self.message_user(request, f"{endpoint} is paused. Its deliveries wait and use no attempts.")
+        self.message_user(request, f"{each_of(queryset)} is paused. Its deliveries wait and use no attempts.")
 
     @admin.action(description="Resume", permissions=["act"])
     def resume(self, request: HttpRequest, queryset: QuerySet[Endpoint]) -> None:
         actor_of(request).require(Role.CONTRIBUTOR, queryset, "resume")
         for endpoint in queryset:
             configuration.set_paused(actor_of(request), endpoint, paused=False)
-            self.message_user(request, f"{endpoint} is sending again.")
+        self.message_user(request, f"{each_of(queryset)} is sending again.")
 
     @admin.action(description="Enable", permissions=["act"])
     def enable(self, request: HttpRequest, queryset: QuerySet[Endpoint]) -> None:
         actor_of(request).require(Role.CONTRIBUTOR, queryset, "enable")
         for endpoint in queryset:
             configuration.enable(actor_of(request), endpoint)
-            offer = format_html('<a href="{}">Backfill what it missed</a>.', backfill_url(endpoint))
-            may_backfill = endpoint.disabled and actor_of(request).role_on(endpoint) >= Role.DEVELOPER
-            self.message_user(request, format_html("{} is enabled. {}", endpoint, offer if may_backfill else ""))
+        self.message_user(request, f"{each_of(queryset)} is enabled.")
+        for endpoint in queryset:
+            if endpoint.disabled and actor_of(request).role_on(endpoint) >= Role.DEVELOPER:
+                offer = '{} was disabled. <a href="{}">Backfill what it missed</a>.'
+                self.message_user(request, format_html(offer, endpoint, backfill_url(endpoint)))
 
     @admin.action(description="Backfill", permissions=["develop"])
     def backfill(self, request: HttpRequest, queryset: QuerySet[Endpoint]) -> HttpResponse | None:

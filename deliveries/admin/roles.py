@@ -19,11 +19,12 @@ NO_ROLE = "none"
 
 
 class HeldRoleField(forms.ChoiceField):
-    """A role that was granted after the form was shown is not in what is posted, and must stay as it is."""
+    """A role that is not posted stays as it is. It was left alone, or granted after the form was shown."""
 
     def get_bound_field(self, form: Any, field_name: str) -> Any:
-        if form.is_bound:
-            form.data.setdefault(field_name, self.initial)
+        if field_name not in form.data:
+            form.data[field_name] = form.get_initial_for_field(self, field_name)
+            self.widget.attrs["data-sent-if-changed"] = True
         return super().get_bound_field(form, field_name)
 
 
@@ -39,6 +40,7 @@ class GrantsRoles(OperatorAdmin[Any]):
             choices = [*_choices(type(subject)), (NO_ROLE, "Remove this role")]
             label = f"{capfirst(noun_of(other))} {label_of(other)}"
             fields[_name_of(other)] = HeldRoleField(label=label, choices=choices, initial=held)
+        fields = dict(sorted(fields.items(), key=lambda item: str(item[1].label).casefold()))
         for column, subject_model in self._other_parties():
             noun, widget = noun_of(column.related_model), AutocompleteWidget(column, self.admin_site)
             fields[f"add_{noun}"] = party = column.formfield(widget=widget, label=f"Add {noun}", required=False)

@@ -9,7 +9,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
 from capture.core.actors import Actor, actor_of
-from capture.core.admin.base import OperatorAdmin
+from capture.core.admin.base import OperatorAdmin, each_of
 from capture.core.admin.forms import WriteForm, replacing, secret_input
 from capture.core.admin.saving import acted
 from capture.core.origins import public_link
@@ -101,7 +101,7 @@ class SourceAdmin(OperatorAdmin[Source]):
     def end_old_secrets(self, request: HttpRequest, queryset: QuerySet[Source]) -> None:
         for source in queryset:
             configuration.end_old_secrets(actor_of(request), source)
-            self.message_user(request, f"Only the newest secret of {source} is accepted from now on.")
+        self.message_user(request, f"Only the newest secret of {each_of(queryset)} is accepted from now on.")
 
     def response_add(self, request: HttpRequest, obj: Source, post_url_continue: str | None = None) -> HttpResponse:
         """On to the source's own page, which says how to set up the sender."""

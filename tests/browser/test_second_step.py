@@ -4,6 +4,7 @@ import re
 from urllib.parse import urljoin
 
 import pytest
+from django.contrib.auth.models import Group
 from playwright.sync_api import expect
 
 from capture.core.models import ApiKey, AuditEntry, User
@@ -12,6 +13,7 @@ from deliveries.models import Channel, Connection, Endpoint, Member
 from messages_app.models import EventType, Source
 from tests.browser.conftest import PASSWORD
 from tests.browser.test_first_hour import fill
+from tests.support.access import set_role
 from tests.support.admin import url
 from tests.support.mailbox import Mailbox
 from tests.support.working import work
@@ -128,6 +130,32 @@ def test_stale_and_repeated_roles_give_errors_that_can_be_seen(page, api, user_w
     assert roles_on(endpoint) == {newcomer.username: "contributor"}
 
 
+def test_more_roles_than_a_request_takes_fields_can_be_saved(page, api, user_with, settings):
+    endpoint = api.endpoint("https://example.com")
+    users = [user_with("reader", endpoint) for _ in range(25)]
+    settings.DATA_UPLOAD_MAX_NUMBER_FIELDS = len(users)
+    page.goto(url("endpoint", "change", endpoint["id"]))
+    set_role(users[1], Endpoint.objects.get(), "contributor")
+    page.get_by_label(f"User {users[0]}:").select_option("contributor")
+    fill(page, name="")
+    press(page)
+    fill(page, name="Corrected")
+    press(page)
+    expect(page.get_by_text(f"User {users[1]} is now “contributor”")).to_be_visible()
+    assert roles_on(endpoint) == {user.username: "contributor" if user in users[:2] else "reader" for user in users}
+
+
+def test_leaving_asks_before_it_drops_a_chosen_group(page, user_with):
+    group = Group.objects.create(name="Support")
+    page.goto(url("user", "change", (user := user_with()).pk))
+    page.get_by_role("option", name="Support").dblclick()
+    page.on("dialog", lambda dialog: dialog.dismiss())
+    with page.expect_event("dialog"):
+        page.get_by_role("link", name="Overview").click(no_wait_after=True)
+    press(page)
+    assert user.groups.get() == group
+
+
 def test_a_double_click_on_save_makes_one_endpoint(page):
     page.goto(url("endpoint", "add"))
     page.select_option("[name=environment]", index=1)
@@ -138,7 +166,12 @@ def test_a_double_click_on_save_makes_one_endpoint(page):
     network.send("Network.emulateNetworkConditions", slow)
     posts = []
     page.on("request", lambda request: request.method == "POST" and posts.append(request))
-    page.get_by_role("button", name="Save", exact=True).evaluate("b => { b.click(); setTimeout(() => b.click(), 300) }")
+    save = page.get_by_role("button", name="Save", exact=True)
+    # The second click comes once the login is checked and the form is on its way.
+    save.evaluate("""button => {
+        button.click();
+        button.form.addEventListener("submit", () => setTimeout(() => button.click(), 300), { once: true });
+    }""")
     expect(page.get_by_text("was added successfully")).to_be_visible()
     assert (len(posts), Endpoint.objects.count()) == (2, 1)
 

@@ -16,12 +16,14 @@ from django.utils.text import capfirst
 
 from capture.core import identities, people
 from capture.core.actors import Actor, actor_of
-from capture.core.admin.base import admin_url, list_link
+from capture.core.admin.base import admin_url, each_of, list_link
 from capture.core.admin.filters import ConditionFilter
 from capture.core.admin.forms import WriteForm, secret_input
 from capture.core.models import User
 from capture.core.pages.accounts import refuse_password
 from deliveries.admin.roles import GrantsRoles
+
+SET_BY_PROVIDER = "Set at each login, from the groups that the provider names."
 
 admin.site.unregister(Group)
 
@@ -121,6 +123,8 @@ class UserAdmin(NamesMemberships, auth_admin.UserAdmin[User]):
 
     def get_form(self, request: HttpRequest, obj: User | None = None, change: bool = False, **kwargs: Any) -> Any:
         """Operators cannot shut themselves out, so the site always keeps one."""
+        if obj and identities.follows_provider(obj):
+            kwargs["help_texts"] = {"groups": SET_BY_PROVIDER}
         form = super().get_form(request, obj, change=change, form=UserForm if obj else NewUserForm, **kwargs)
         if obj == request.user:
             for name in ("is_active", "is_superuser", "is_service_account"):
@@ -128,7 +132,7 @@ class UserAdmin(NamesMemberships, auth_admin.UserAdmin[User]):
                 form.base_fields[name].help_text = "Only another operator can change this for you."
         if obj and settings.CAPTURE_OIDC_OPERATOR_GROUP and identities.follows_provider(obj):
             form.base_fields["is_superuser"].disabled = True
-            form.base_fields["is_superuser"].help_text = "Set at each login, from the groups that the provider names."
+            form.base_fields["is_superuser"].help_text = SET_BY_PROVIDER
         return form
 
     def get_readonly_fields(self, request: HttpRequest, obj: User | None = None) -> Any:
@@ -185,7 +189,7 @@ class UserAdmin(NamesMemberships, auth_admin.UserAdmin[User]):
     def unlock_user(self, request: HttpRequest, queryset: QuerySet[User]) -> None:
         for user in queryset:
             people.unlock_user(actor_of(request), user)
-            self.message_user(request, f"The failed logins of {user} are forgotten.")
+        self.message_user(request, f"The failed logins of {each_of(queryset)} are forgotten.")
 
 
 @admin.register(Group)

@@ -48,6 +48,11 @@ def list_link(model: type[Model], text: object, **filters: object) -> SafeString
     return format_html('<a href="{}">{}</a>', url, text)
 
 
+def each_of(chosen: QuerySet[Any]) -> str:
+    """Names what an action was done to, so that thousands of rows get one message."""
+    return str(chosen[0]) if len(chosen) == 1 else f"each of {len(chosen):,} {chosen.model._meta.verbose_name_plural}"
+
+
 def entered_in(request: HttpRequest) -> list[tuple[str, str]]:
     """The posted fields, for a page that asks first and then posts them again."""
     return [(name, value) for name, values in request.POST.lists() if name != "csrfmiddlewaretoken" for value in values]

@@ -18,7 +18,17 @@
   window.addEventListener("pageshow", () => {
     const form = document.querySelector("#content-main > form[id$=_form]");
     if (!form) return;
-    const entered = () => String(new URLSearchParams([...new FormData(form)].filter(([name]) => name !== "csrfmiddlewaretoken")));
+    // A page can list more roles than Django takes fields in one request.
+    form.addEventListener("formdata", ({ formData }) => {
+      for (const select of form.querySelectorAll("[data-sent-if-changed]")) {
+        if (select.selectedOptions[0].defaultSelected) formData.delete(select.name);
+      }
+    });
+    const entered = () => JSON.stringify([
+      [...new FormData(form)].filter(([name]) => name !== "csrfmiddlewaretoken"),
+      // Django selects the options of a "Chosen" box only when the form is sent.
+      [...form.querySelectorAll(".selector-chosen option")].map((option) => option.value),
+    ]);
     const atFirst = entered();
     let isChecking = false, isSent = false, notice;
     // A submit event cannot wait, so the first is cancelled and the form is submitted again after the check.

@@ -331,3 +331,8 @@ def test_starting_does_not_load_authlib(tmp_path):
     script = "import sys, capture.wsgi, capture.urls; print('authlib' in sys.modules)"
     variables = Installation(tmp_path, DJANGO_SETTINGS_MODULE="capture.settings").variables
     assert subprocess.check_output([sys.executable, "-c", script], env=variables, text=True) == "False\n"
+
+
+def test_the_admin_says_why_groups_cannot_be_changed(sign_on, logged_in, operator):
+    page = url("user", "change", sign_on().pk)
+    assert "Set at each login" in logged_in(operator).get(page).text

@@ -1,9 +1,12 @@
+import re
+
 import pytest
 from standardwebhooks import Webhook
 
-from capture.core.models import AuditEntry
+from capture.core.models import AuditEntry, User
 from deliveries.models import Endpoint
-from tests.support.admin import save, url
+from tests.support.access import set_role
+from tests.support.admin import act, save, url
 from tests.support.working import work
 
 ENDPOINTS = "/admin/deliveries/endpoint/"
@@ -164,3 +167,22 @@ def test_history_lists_page_by_cursor(admin, api):
         first = admin.get(changelist, {"status": "pending"}).context["cl"]
         second = admin.get(changelist + first.older_link).context["cl"]
         assert (len(first.result_list), len(second.result_list), second.older_link) == (50, 10, None)
+
+
+@pytest.mark.parametrize(("action", "said"), [("pause", "paused"), ("resume", "sending"), ("enable", "enabled")])
+def test_an_action_on_many_gets_one_message(admin, api, action, said):
+    act(admin, "endpoint", action, *(api.endpoint("https://example.com")["id"] for _ in range(3)))
+    [message] = admin.get(ENDPOINTS).context["messages"]
+    assert str(message).startswith(f"each of 3 endpoints is {said}")
+
+
+def test_the_list_of_channels_tells_endpoints_of_one_name_apart(admin, api, live):
+    api.endpoint("https://example.com", name="Billing")
+    assert f"Billing ({live})" in admin.get(url("channel")).text.partition('id="result_list"')[2].split("</table>")[0]
+
+
+def test_roles_are_listed_by_name(admin, api):
+    endpoint = Endpoint.objects.get(pk=api.endpoint("https://example.com")["id"])
+    for name in ("cy", "ada", "Bob"):
+        set_role(User.objects.create(username=name), endpoint, "reader")
+    assert re.findall(r">User (\w+):<", admin.get(url("endpoint", "change", endpoint.pk)).text) == ["ada", "Bob", "cy"]
