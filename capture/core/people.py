@@ -20,7 +20,10 @@ def save_user(actor: Actor, user: User, changes: Changes) -> User:
     edit, values = Edit(actor, Role.OPERATOR, user), dict(changes)
     user, groups, was_operator = edit.obj, values.pop("groups", None), edit.obj.is_superuser and not edit.is_new
     edit.set({"is_superuser": values.pop("is_superuser", user.is_superuser)}, audited=False)
+    is_renamed = values.get("username", user.username) != user.username
     edit.set(values)
+    if is_renamed and User.objects.filter(username__iexact=user.username).exclude(pk=user.pk).exists():
+        edit.refuse("username", "A user with that username already exists.", "unique")
     if user.is_service_account and user.has_usable_password():
         edit.set({"password": make_password(None)}, audited=False)
     edit.save()

@@ -81,6 +81,7 @@ def test_only_an_operator_s_full_key_comes_with_a_warning_of_its_reach(user_with
         ("createkey admin --expires-in 0", "--expires-in"),
         (f"createkey admin --expires-in {10**20}", "--expires-in"),
         ("createserviceaccount admin", "already exists"),
+        ("createserviceaccount Admin", "already exists"),
         ("createserviceaccount a/b", "valid username"),
         ("createserviceaccount shop --role viewer --project nothing", "no project"),
         ("createserviceaccount shop --role operator --project default", "whole site"),
