@@ -3,6 +3,7 @@
 from urllib.parse import quote
 
 import pytest
+from django.contrib.auth.models import Group
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
@@ -103,6 +104,13 @@ def test_a_deletion_names_what_goes_with_it_or_stands_in_its_way(admin, user_wit
         assert f"{user} in Support" in admin.get(url(name, "delete", pk)).text
         assert f"{user} in Support" in act(admin, name, "delete_selected", pk).text
     assert "because it is in use" in admin.get(url("plan", "delete", live.project.plan_id)).text
+
+
+def test_deleting_more_than_a_form_can_post_is_refused_before_the_question(admin):
+    first, *_ = Group.objects.bulk_create(Group(name=f"Team {n}") for n in range(1001))
+    chosen = {"action": "delete_selected", "_selected_action": first.pk, "select_across": 1, "index": 0}
+    assert "Delete at most 900 at a time" in admin.post(url("group"), chosen, follow=True).text
+    assert "Are you sure" in admin.post(f"{url('group')}?q=99", chosen).text
 
 
 def test_deleting_several_users_says_that_one_of_them_is_oneself(admin, operator):

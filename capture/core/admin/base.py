@@ -28,6 +28,8 @@ from capture.core.paging import page_of
 M = TypeVar("M", bound=Model)
 
 SEARCH_LENGTH = 500
+# The page that confirms a deletion posts each id, and Django takes 1,000 fields in a request.
+MOST_DELETED = 900
 _SEARCH = TextField(
     required=False,
     max_length=SEARCH_LENGTH,
@@ -143,8 +145,15 @@ class OperatorAdmin(SavingAdmin[M]):
             context["buttons"] = [found[1:] for name in self.buttons_for(request, obj) if (found := actions.get(name))]
         return super().render_change_form(request, context, *args, **kwargs)
 
-    def response_action(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse | None:
-        response = super().response_action(request, *args, **kwargs)
+    def response_action(
+        self, request: HttpRequest, queryset: QuerySet[M], *args: Any, **kwargs: Any
+    ) -> HttpResponse | None:
+        deletes_all = request.POST.get("action") == "delete_selected" and request.POST.get("select_across") == "1"
+        if deletes_all and queryset.count() > MOST_DELETED:
+            cause = f"Nothing was deleted. Delete at most {MOST_DELETED} at a time: select a page, or search first."
+            self.message_user(request, cause, messages.ERROR)
+            return redirect(request.get_full_path())
+        response = super().response_action(request, queryset, *args, **kwargs)
         if response and response.status_code == 302 and "from_button" in request.POST:
             return redirect(admin_url(self.model(pk=request.POST[ACTION_CHECKBOX_NAME])))
         return response
