@@ -28,7 +28,7 @@ MESSAGES = 50
 class Next(Enum):
     BATCH = auto()
     STAGE = auto()
-    # A send is in flight. The supervisor starts the job again shortly.
+    # A send is in flight, or a summary is due. The supervisor starts the job again shortly.
     WAIT = auto()
 
 
@@ -65,6 +65,8 @@ def _through_messages(erasure: Erasure, person: Person, *, as_customer: bool, er
         return Next.STAGE
     # As many as fit in one transaction. No delivery has an empty id, so no message is left out.
     ids = next(retention.batches_without(Q(pk=""), found))
+    if erases and not as_customer and recipients.end_periods_of_others(ids, person.digest):
+        return Next.WAIT
     own, shared = _own_and_shared(ids, person, as_customer=as_customer)
     deliveries = Delivery.objects.filter(message__in=own)
     if transitions.call_off_for_erasure(deliveries.exclude(called_off=CalledOff.ERASED)[:DELIVERIES]) == DELIVERIES:

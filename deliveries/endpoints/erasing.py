@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from django.db.models import QuerySet, TextField, Value
 from django.db.models.functions import Cast, Replace
+from django.utils import timezone
 
 from capture.core.db.deletion import delete_unloaded
 from capture.core.models import AuditEntry, AuditSubject
@@ -34,6 +35,20 @@ def remove_recipients(deliveries: QuerySet[Delivery]) -> None:
     """For those that have been called off and have finished. A provider's id would lead back to the address."""
     delete_unloaded(Mention.objects.filter(delivery__in=deliveries))
     deliveries.update(recipient=ERASED, recipient_digest="", provider_id="")
+
+
+def end_periods_of_others(message_ids: Collection[str], digest: str) -> bool:
+    """Those that hold these messages back from the others whom they name. Returns whether a summary is still to come.
+
+    It has to be written before the quotes are removed, or those people would never learn what was held back.
+    """
+    named = Delivery.objects.filter(message__in=message_ids, is_addressed=True).exclude(recipient_digest=digest)
+    periods = Period.objects.filter(pk__in=Ruling.objects.filter(delivery__in=named, is_held=True).values("period"))
+    now = timezone.now()
+    # A drain locks periods in an order of its own. The caller comes back for those.
+    unlocked = periods.filter(ends_at__gt=now).select_for_update(skip_locked=True)
+    Period.objects.filter(pk__in=unlocked.values("pk")).update(ends_at=now)
+    return periods.exists()
 
 
 def remove_quotes(deliveries: QuerySet[Delivery]) -> None:

@@ -155,6 +155,23 @@ def test_no_summary_keeps_what_it_quoted_and_one_for_others_still_goes_out(api, 
     assert Message.objects.filter(payload__contains="For Fay").count() == 3
 
 
+def test_what_a_digest_holds_for_the_others_reaches_them_before_it_is_erased(api, mailbox):
+    api.endpoint(mail(api, mailbox, throttle={"max": 0, "per_seconds": 600}))
+    api.publish({"title": "For both"}, to=[EVE, FAY])
+    api.publish({"title": "Unrelated"}, to=["gus@example.org"])
+    work()
+    job = go_on(api, api.post("/api/erasures", {"recipient": EVE}))
+    summaries.sum_up_more()
+    assert go_on(api, job)["status"] == "done"
+    work()
+    sensitive.sweep()
+    [digest] = mailbox.mails
+    assert digest.recipients == [FAY]
+    assert b"1 x For both" in digest.raw
+    assert holding("For both") | traces_of_eve() == set()
+    assert (SealedPayload.objects.count(), Period.objects.count()) == (0, 1)
+
+
 def test_a_customer_loses_every_payload_and_sessions_move_on(api, receiver, logged_in):
     hook = receiver(lambda request: Answer(500, request.body) if b"private" in request.body else Answer(204))
     api.endpoint(hook.url, retry_delays=[], record_error_detail=True, event_types=["invoice.*"])
