@@ -203,6 +203,7 @@ def test_a_delivery_s_page_names_only_the_channels_that_the_viewer_may_read(api,
         assert "Billing · Mail" in page
     assert ("Payroll" in limited, "/remove" in limited) == (False, False)
     assert ("Payroll" in whole, "/remove" in whole) == (True, True)
+    assert ["Only a Developer can remove this entry" in page for page in (limited, whole)] == [True, False]
 
 
 def test_only_a_developer_sees_the_page_s_list_or_adds_to_it(api, logged_in, user_with, live):
