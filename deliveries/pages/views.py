@@ -6,6 +6,7 @@ from django.db.models import Model, QuerySet
 from django.http import HttpRequest, QueryDict
 from django.shortcuts import redirect
 
+from capture.core.actors import Role
 from capture.core.pages.lists import ListPage
 from capture.core.pages.trail import url_of
 from capture.core.pages.views import SupportPage
@@ -65,6 +66,10 @@ class SelectionListPage(SelectionPage, ListPage[M]):
         return super().get_context_data(
             elsewhere={} if "errors" in kwargs else self._elsewhere(kwargs["page"]), **kwargs
         )
+
+    def hides_some(self) -> bool:
+        """Goes by the person's roles alone, so it does not tell whether a hidden row matches."""
+        return any(self.actor.role_on(environment) < Role.READER for environment in self.selection.environments)
 
     def search_is_mistyped(self) -> bool:
         return is_mistyped(self.filter.form.cleaned_data["q"])

@@ -95,6 +95,22 @@ def test_one_box_finds_an_id_an_event_type_a_customer_or_a_key(api, support):
     assert "No message in Default · live matches" in see(support, "/messages", q="nothing").text
 
 
+@pytest.mark.parametrize(
+    ("path", "query"),
+    [
+        ("/messages", {}),
+        ("/messages", {"status": "no_endpoint"}),
+        ("/deliveries", {}),
+        ("/endpoints", {"q": "Payroll"}),
+    ],
+)
+def test_an_empty_list_says_when_roles_may_hide_a_match(api, receiver, support, logged_in, user_with, path, query):
+    reader = logged_in(user_with("reader", api.endpoint(receiver().url)))
+    note = "You see only the endpoints on which you have a role."
+    assert note in see(reader, path, **query).text
+    assert note not in see(support, path, **query).text
+
+
 def test_filters_narrow_together_and_survive_a_change_of_tab(api, support, later):
     api.publish(event_type="a", customer_id="acme")
     later(days=2)
