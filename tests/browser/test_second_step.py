@@ -92,6 +92,29 @@ def test_a_typed_secret_outlasts_a_mistake_in_another_field(page, api):
     assert (Connection.objects.get().values["password"], Source.objects.get().secret) == ("fresh", "fresh")
 
 
+def test_declining_a_shorter_period_keeps_what_was_typed(page, live, user_with):
+    project, user = live.project, user_with()
+    page.goto(url("project", "change", project.pk))
+    fill(page, name="", retention_days="1")
+    choose(page, "add_user", user.username)
+    page.select_option("[name=add_user_role]", "viewer")
+    press(page)
+    fill(page, name="Shop")
+    press(page)
+    press(page, "No, take me back")
+    expect(page.locator("[name=retention_days]")).to_have_value("1")
+    expect(page.locator(".errornote")).to_have_count(0)
+    project.refresh_from_db()
+    assert (project.name, project.retention_days, list(grants_of(project))) == ("Default", None, [])
+
+    fill(page, retention_days="10")
+    press(page)
+    press(page, "Yes, shorten it")
+    project.refresh_from_db()
+    assert (project.name, project.retention_days) == ("Shop", 10)
+    assert [(holder, role) for holder, _, role in grants_of(project)] == [(user, "viewer")]
+
+
 def test_back_after_removing_a_member_removes_nobody_else(page, api):
     connection = api.post("/api/connections", SMTP, expect=201)["id"]
     endpoint = api.endpoint({"kind": "mail", "connection": connection, "members": ["ada@b.org", "alan@b.org"]})

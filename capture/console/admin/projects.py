@@ -12,7 +12,8 @@ from django.utils.html import format_html_join
 from django.utils.safestring import SafeString
 
 from capture.console.shortening import losses
-from capture.core.admin.base import OperatorAdmin, entered_in, list_link
+from capture.core.admin.base import BACK, OperatorAdmin, entered_in, list_link
+from capture.core.admin.saving import NotSavedError
 from capture.core.models import ApiKey, Environment, Plan, Project
 from deliveries.admin.roles import GrantsRoles
 from deliveries.models import Connection, Endpoint
@@ -32,13 +33,18 @@ class ConfirmsShortening(OperatorAdmin[M]):
 
     def change_view(self, request: HttpRequest, object_id: str, *args: Any, **kwargs: Any) -> HttpResponse:
         # Ahead of Django's transaction, which on SQLite would hold up every writer for as long as the counting takes.
-        if request.method == "POST" and CONFIRMATION not in request.POST:
+        if request.method == "POST" and CONFIRMATION not in request.POST and BACK not in request.POST:
             saved = self.get_object(request, unquote(object_id))
             if saved and self.has_change_permission(request, saved):
                 form = self.get_form(request, saved, change=True)(request.POST, instance=copy(saved))
                 if form.is_valid() and (found := self._losses_by(saved, form.changes)):
                     return self._ask(request, saved, found)
         return super().change_view(request, object_id, *args, **kwargs)
+
+    def save_related(self, request: HttpRequest, form: Any, formsets: Any, change: bool) -> None:
+        if BACK in request.POST:
+            raise NotSavedError
+        super().save_related(request, form, formsets, change)
 
     def _losses_by(self, saved: M, changes: dict[str, Any]) -> list[str]:
         changed, own = copy(saved), {field.name for field in self.opts.fields}
