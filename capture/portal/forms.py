@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from django import forms
-from django.core.exceptions import ValidationError
+from django.core import signing
+from django.core.exceptions import BadRequest, ValidationError
 
 from capture.core.filters import MomentField
 from deliveries.admin.settings import sections, setting_fields, with_cleared
@@ -24,6 +25,8 @@ class Form(forms.Form):
 
 
 class EndpointForm(Form):
+    """It carries the values that it first showed, so that saving it does not undo what was saved meanwhile."""
+
     name = forms.CharField(help_text="For you to recognise it by, such as Production.")
     receives = forms.ChoiceField(
         choices=[("all", "All event types, including future ones"), ("some", "Only those ticked below")],
@@ -38,9 +41,15 @@ class EndpointForm(Form):
     )
 
     def __init__(self, data: Any, endpoint: Endpoint, catalogue: Iterable[EventType]) -> None:
-        chosen = [pattern for pattern in endpoint.event_types if pattern != ANY]
-        receives = "all" if ANY in endpoint.event_types else "some"
-        super().__init__(data, initial={"name": endpoint.name, "receives": receives, "event_types": chosen})
+        self.stored_types = endpoint.event_types
+        self.seen = (data or {}).get("seen") or signing.dumps([endpoint.name, endpoint.event_types], salt="seen")
+        try:
+            seen_name, seen_types = signing.loads(self.seen, salt="seen")
+        except signing.BadSignature:
+            raise BadRequest("The form is damaged. Open it again.") from None
+        chosen = [pattern for pattern in seen_types if pattern != ANY]
+        receives = "all" if ANY in seen_types else "some"
+        super().__init__(data, initial={"name": seen_name, "receives": receives, "event_types": chosen})
         # A pattern such as invoice.* may have come through the API, and stays until it is unticked.
         self.described = dict.fromkeys(chosen, "") | {each.name: each.description for each in catalogue}
         self.fields["event_types"].choices = [(name, name) for name in self.described]  # type: ignore[attr-defined]
@@ -60,12 +69,20 @@ class EndpointForm(Form):
     def changes(self) -> dict[str, Any]:
         """Without the fields that have a mistake."""
         typed, choice = self.cleaned_data, {"receives", "event_types"}
-        changes = {name: typed[name] for name in ("name", "secret") if typed.get(name)}
+        changes = {name: typed[name] for name in self.changed_data if name not in choice and typed.get(name)}
         if self.is_new:
             changes.setdefault("name", "Unnamed")  # Never stored, but the write checks no URL without a name.
         if choice <= typed.keys() and (self.is_new or choice & {*self.changed_data}):
-            changes["event_types"] = [ANY] if typed["receives"] == "all" else typed["event_types"]
+            changes["event_types"] = [ANY] if typed["receives"] == "all" else self._merged(typed["event_types"])
         return changes
+
+    def _merged(self, ticked: list[str]) -> list[str]:
+        """A box that the person left alone stays as it is stored."""
+        if ANY in self.stored_types:
+            return ticked
+        toggled = {*ticked} ^ {*self.initial["event_types"]}
+        kept = [name for name in self.stored_types if name not in toggled]
+        return kept + [name for name in ticked if name in toggled]
 
 
 class ChannelForm(Form):

@@ -182,6 +182,17 @@ def test_support_sees_it_as_the_customer_does_and_is_audited(live, endpoint, log
     assert "To Production (deleted)" in emptied.follow("Deliveries").text
 
 
+def test_an_older_form_does_not_undo_what_was_saved_meanwhile(live, endpoint, api):
+    api.patch(f"/api/endpoints/{endpoint.pk}", {"event_types": ["invoice.paid"]})
+    older, typed = enter(live).follow("Production").follow("Edit"), {"receives": "some", "event_types": "invoice.paid"}
+    api.patch(f"/api/endpoints/{endpoint.pk}", {"event_types": ["invoice.*"]})
+    older = older.press("Save", **typed, name="")
+    assert older.press("Save", **typed, name="Renamed").facts["Event types"] == "invoice.*"
+    older.press("Save", **typed | {"name": "Production", "event_types": ["invoice.paid", "order.shipped"]})
+    endpoint.refresh_from_db()
+    assert (endpoint.name, endpoint.event_types) == ("Renamed", ["invoice.*", "order.shipped"])
+
+
 def test_editing_rotating_and_deleting(live, endpoint, receiver):
     page, moved = enter(live).follow("Production"), receiver()
     channel = endpoint.active_channels[0].pk
