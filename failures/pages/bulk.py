@@ -77,6 +77,8 @@ class BulkPage(SupportPage):
         return self._answer(OrderForm(initial=earlier | self.take_typed()))
 
     def post(self, request: HttpRequest) -> HttpResponse:
+        if "count" in request.POST:
+            return self._answer(OrderForm(initial=request.POST.dict()))
         return self._answer(OrderForm(request.POST)) if "token" in request.POST else self._keep_selection()
 
     def _keep_selection(self) -> HttpResponse:

@@ -238,6 +238,20 @@ def test_the_question_says_until_when_it_is_too_soon(clock, api, outage, billing
     assert "Resubmit 1" in question.follow("Count again").buttons
 
 
+def test_counting_again_keeps_the_rate_limit_and_the_note(clock, api, outage, billing, browser):
+    recent, _ = outage.fail(2)
+    api.post(f"/api/deliveries/{recent}/retry")
+    work()
+    question = ask(browser)
+    assert "Resubmit 1" in question.buttons
+    clock.shift(61)
+    again = question.press("Count again", count="1", rate_per_second="5", note="After the outage")
+    assert "Resubmit 2" in again.buttons
+    assert 'value="5"' in again.html
+    assert 'value="After the outage"' in again.html
+    assert not Job.objects.exists()
+
+
 def test_a_job_that_starts_at_the_same_instant_is_noticed(outage, billing, browser, logged_in, user_with, monkeypatch):
     outage.fail(3)
     mine, theirs = ask(browser), ask(logged_in(user_with("developer")))
