@@ -13,7 +13,7 @@ from django.utils.timezone import localtime
 
 from capture.core import audit
 from capture.core.actors import Role, actor_of
-from capture.core.admin.base import BACK, entered_in
+from capture.core.admin.base import entered_in
 from capture.core.admin.filters import ConditionFilter
 from capture.core.admin.history import HistoryAdmin
 from capture.core.models import Environment
@@ -163,7 +163,7 @@ class ErasureAdmin(HistoryAdmin[Erasure]):
         try:
             if form.is_valid() and "_confirmed" in request.POST:
                 return redirect(erasures.start(actor_of(request), **form.cleaned_data))
-            if form.is_valid() and BACK not in request.POST:
+            if form.is_valid() and "_back" not in request.POST:
                 return self._confirmation(request, form)
         except ValidationError as error:
             form.add_error(None, error)

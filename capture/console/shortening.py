@@ -16,8 +16,8 @@ def losses(before: Project, after: Project) -> list[str]:
     found = []
     if after.retention < before.retention:
         found.append(
-            f"{after} will keep messages for {_count(after.retention.days, 'day')} instead of {before.retention.days}. "
-            f"{_messages_past_retention(after)} will be removed now, with deliveries and attempts."
+            f"{after} will keep messages for {_count(after.retention.days, 'day')} instead of {before.retention.days}, "
+            f"so {_messages_past_retention(after)} will be removed now, with deliveries and attempts."
         )
     days, days_before = after.skip_failures_after_days, before.skip_failures_after_days
     if days and (days_before is None or days < days_before):
@@ -31,7 +31,7 @@ def _messages_past_retention(project: Project) -> str:
     environments = list(project.environments.values_list("pk", flat=True))
     aged = sum(retention.accepted_before(pk, cutoff).count() for pk in environments)
     if aged > EXACT_UP_TO:
-        return f"Up to {_count(aged, 'message')}"
+        return f"up to {_count(aged, 'message')}"
     return _count(sum(retention.past_retention(pk, cutoff).count() for pk in environments), "message")
 
 

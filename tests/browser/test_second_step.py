@@ -92,7 +92,7 @@ def test_a_typed_secret_outlasts_a_mistake_in_another_field(page, api):
     assert (Connection.objects.get().values["password"], Source.objects.get().secret) == ("fresh", "fresh")
 
 
-def test_declining_a_shorter_period_keeps_what_was_typed(page, live, user_with):
+def test_a_shorter_period_is_confirmed_above_what_was_typed(page, live, user_with):
     project, user = live.project, user_with()
     page.goto(url("project", "change", project.pk))
     fill(page, name="", retention_days="1")
@@ -101,15 +101,17 @@ def test_declining_a_shorter_period_keeps_what_was_typed(page, live, user_with):
     press(page)
     fill(page, name="Shop")
     press(page)
-    press(page, "No, take me back")
     expect(page.locator("[name=retention_days]")).to_have_value("1")
     expect(page.locator(".errornote")).to_have_count(0)
     project.refresh_from_db()
     assert (project.name, project.retention_days, list(grants_of(project))) == ("Default", None, [])
 
+    page.get_by_label("Yes, shorten it").check()
     fill(page, retention_days="10")
     press(page)
-    press(page, "Yes, shorten it")
+    expect(page.locator(".shortening")).to_contain_text("for 10 days")
+    page.get_by_label("Yes, shorten it").check()
+    press(page)
     project.refresh_from_db()
     assert (project.name, project.retention_days) == ("Shop", 10)
     assert [(holder, role) for holder, _, role in grants_of(project)] == [(user, "viewer")]

@@ -3,7 +3,6 @@ from copy import copy
 from typing import Any, TypeVar
 
 from django.contrib import admin
-from django.contrib.admin.options import IS_POPUP_VAR
 from django.contrib.admin.utils import unquote
 from django.core.exceptions import ValidationError
 from django.db.models import Count, Model, QuerySet
@@ -12,7 +11,7 @@ from django.utils.html import format_html_join
 from django.utils.safestring import SafeString
 
 from capture.console.shortening import losses
-from capture.core.admin.base import BACK, OperatorAdmin, entered_in, list_link
+from capture.core.admin.base import OperatorAdmin, list_link
 from capture.core.admin.saving import NotSavedError
 from capture.core.models import ApiKey, Environment, Plan, Project
 from deliveries.admin.roles import GrantsRoles
@@ -23,28 +22,32 @@ from messages_app.models import Message, Source
 M = TypeVar("M", bound=Model)
 
 CONFIRMATION = "_shorten"
+PERIODS = ("plan", "retention_days", "skip_failures_after_days")
 
 
 class ConfirmsShortening(OperatorAdmin[M]):
     """Before saving a change that shortens a period, says how much will go and asks."""
 
+    change_form_template = "admin/shortening.html"
+
     def losses(self, before: M, after: M) -> list[str]:
         raise NotImplementedError
 
-    def change_view(self, request: HttpRequest, object_id: str, *args: Any, **kwargs: Any) -> HttpResponse:
+    def change_view(
+        self, request: HttpRequest, object_id: str, form_url: str = "", extra_context: Any = None
+    ) -> HttpResponse:
+        # The answer holds the periods that it is for, since the form can be changed again below the question.
+        periods, found = ",".join(request.POST.get(name, "") for name in PERIODS), []
         # Ahead of Django's transaction, which on SQLite would hold up every writer for as long as the counting takes.
-        if request.method == "POST" and CONFIRMATION not in request.POST and BACK not in request.POST:
+        if request.method == "POST" and request.POST.get(CONFIRMATION) != periods:
             saved = self.get_object(request, unquote(object_id))
             if saved and self.has_change_permission(request, saved):
                 form = self.get_form(request, saved, change=True)(request.POST, instance=copy(saved))
-                if form.is_valid() and (found := self._losses_by(saved, form.changes)):
-                    return self._ask(request, saved, found)
-        return super().change_view(request, object_id, *args, **kwargs)
-
-    def save_related(self, request: HttpRequest, form: Any, formsets: Any, change: bool) -> None:
-        if BACK in request.POST:
-            raise NotSavedError
-        super().save_related(request, form, formsets, change)
+                found = self._losses_by(saved, form.changes) if form.is_valid() else []
+        if not found:
+            return super().change_view(request, object_id, form_url, extra_context)
+        question = {"losses": found, "confirmation": CONFIRMATION, "periods": periods}
+        return self.show_unsaved(request, NotSavedError(), object_id, form_url, question)
 
     def _losses_by(self, saved: M, changes: dict[str, Any]) -> list[str]:
         changed, own = copy(saved), {field.name for field in self.opts.fields}
@@ -55,19 +58,6 @@ class ConfirmsShortening(OperatorAdmin[M]):
         except ValidationError:
             return []  # The write refuses it, and says why.
         return self.losses(saved, changed)
-
-    def _ask(self, request: HttpRequest, obj: M, found: list[str]) -> HttpResponse:
-        return self.page(
-            request,
-            "admin/shortening.html",
-            title="Shorten the period?",
-            object=obj,
-            losses=found,
-            entered=entered_in(request),
-            confirmation=CONFIRMATION,
-            is_popup=IS_POPUP_VAR in request.POST,
-            media=self.media,
-        )
 
 
 @admin.register(Plan)

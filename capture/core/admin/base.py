@@ -28,8 +28,6 @@ from capture.core.paging import page_of
 M = TypeVar("M", bound=Model)
 
 SEARCH_LENGTH = 500
-# Declines a question about a form. It posts the input again, which the browser's history would not bring back.
-BACK = "_back"
 # The page that confirms a deletion posts each id, and Django takes 1,000 fields in a request.
 MOST_DELETED = 900
 _SEARCH = TextField(

@@ -67,9 +67,12 @@ class SavingAdmin(admin.ModelAdmin[M]):
         try:
             return super().changeform_view(request, object_id, form_url, extra_context)
         except NotSavedError as stop:
-            request.META[_NOT_SAVED] = stop
-        # With no transaction, since a trial may wait for a server.
-        return self._changeform_view(request, object_id, form_url, extra_context)  # type: ignore[attr-defined]
+            return self.show_unsaved(request, stop, object_id, form_url, extra_context)
+
+    def show_unsaved(self, request: HttpRequest, stop: NotSavedError, *view_arguments: Any) -> HttpResponse:
+        """The form again, with what was typed. It has no transaction, since a trial may wait for a server."""
+        request.META[_NOT_SAVED] = stop
+        return self._changeform_view(request, *view_arguments)  # type: ignore[attr-defined, no-any-return]
 
     def save_model(self, request: HttpRequest, obj: M, form: Any, change: bool) -> None:
         """Does nothing. `save_related` saves, since only it is given the inline forms."""

@@ -29,8 +29,8 @@ def save_project(client, project, **changes):
 
 
 def confirm(client, page):
-    inputs = re.findall(r'<input type="(?:hidden|submit)" name="([^"]+)" value="([^"]*)"', page.text)
-    return client.post(page.request["PATH_INFO"], {name: html.unescape(value) for name, value in inputs})
+    [(name, value)] = re.findall(r'<input type="checkbox" name="([^"]+)" value="([^"]*)"> Yes', page.text)
+    return client.post(page.request["PATH_INFO"], page.wsgi_request.POST.dict() | {name: value})
 
 
 def test_a_new_installation_has_five_plans_with_no_limit(live):
@@ -122,7 +122,7 @@ SHORTENINGS = {
 @pytest.mark.parametrize("shorten", SHORTENINGS.values(), ids=SHORTENINGS)
 def test_shortening_a_period_first_says_how_much_will_go(history, admin, live, shorten):
     page = shorten(admin, live.project)
-    assert "Default will keep messages for 7 days instead of 30. 2 messages will be removed now" in page.text
+    assert "Default will keep messages for 7 days instead of 30, so 2 messages will be removed now" in page.text
     assert Project.objects.get().retention.days == 30
 
     assert confirm(admin, page).status_code == 302
@@ -133,7 +133,7 @@ def test_shortening_a_period_first_says_how_much_will_go(history, admin, live, s
 
 def test_a_long_history_is_counted_without_looking_at_each_message(history, admin, live, monkeypatch):
     monkeypatch.setattr(shortening, "EXACT_UP_TO", 2)
-    assert "Up to 3 messages will be removed" in save_project(admin, live.project, retention_days=1).text
+    assert "up to 3 messages will be removed" in save_project(admin, live.project, retention_days=1).text
 
 
 def test_setting_an_age_for_failures_first_says_how_many_will_be_skipped(history, admin, live):
