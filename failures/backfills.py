@@ -65,6 +65,8 @@ def start(
             return earlier[0]
         if confirmed is not None and total > confirmed:
             raise Conflict("More can be sent now than you were shown, so nothing was done. Check the new count.")
+        if confirmed and not total:
+            raise Conflict("None of these is left to send, so nothing was done.")
         customers.count_retries(actor, total or 1)
         job = Job.objects.create(
             **Job.started_by(actor),

@@ -128,6 +128,8 @@ def start(actor: Actor, failures: FailureFilter, order: Order) -> Job:
             raise Conflict("Another job has started since you were asked, so nothing was done. Check it first.")
         if order.confirmed is not None and accepted > order.confirmed:
             raise Conflict("More can be sent now than you were shown, so nothing was done. Check the new figures.")
+        if order.confirmed and not counts:
+            raise Conflict("These failures have been dealt with since you were asked, so nothing was done.")
 
         # A job that matches nothing is stored all the same, so it counts as one.
         customers.count_retries(actor, min(order.limit or accepted, accepted) or 1)

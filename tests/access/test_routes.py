@@ -75,7 +75,7 @@ PAGES = [
     *((f"POST /endpoints/{{endpoint}}/{action}", CONTRIBUTORS, 302) for action in ("pause", "resume", "send-waiting")),
     ("POST /endpoints/{endpoint}/enable", CONTRIBUTORS, 302),
     ("GET /endpoints/{endpoint}/backfill", DEVELOPERS, 200),
-    ("POST /endpoints/{endpoint}/backfill", DEVELOPERS, 302, SINCE | {"confirmed": 9}),
+    ("POST /endpoints/{endpoint}/backfill", DEVELOPERS, 302, SINCE | {"confirmed": 0}),
     ("GET /suppressions", LOGGED_IN, 200),
     ("GET /suppressions/new", LOGGED_IN, 200),
     ("POST /suppressions/{suppression}/remove", DEVELOPERS, 302),

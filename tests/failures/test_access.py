@@ -101,7 +101,7 @@ def test_searches_groupings_and_actions_are_audited_without_their_free_text(api,
     for view in ("list", "endpoint", "error"):
         browser.get("/failed", {"view": view, "error": "ada@example.com"}, follow=True)
     job = api.post("/api/failed/resubmit", {"range": "all"})["id"]
-    browser.post("/failed/skip?range=all", ORDER)
+    browser.post("/failed/skip?range=all", ORDER | {"confirmed": 0})
     assert audited(user="admin", denied=False) == ["search_events"] * 5 + ["resubmit", "skip"]
     details = str(api.get("/api/audit"))
     assert (billing["id"] in details, job in details, "ada@" in details) == (True, True, False)
