@@ -56,6 +56,10 @@ class EndpointForm(Form):
         self.is_new = endpoint._state.adding
         if not self.is_new:
             del self.fields["secret"]
+        # The write refuses a customer's pattern on an endpoint that staff made.
+        is_open = {"all": self.is_new or endpoint.made_by_customer, "some": self.described}
+        field: Any = self.fields["receives"]
+        field.choices = [choice for choice in field.choices if is_open[choice[0]] or choice[0] == receives]
 
     def clean(self) -> None:
         typed = self.cleaned_data

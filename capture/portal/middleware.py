@@ -42,9 +42,13 @@ def portal(get_response: Handler) -> Handler:
             title, cause = _ERRORS.get(status) or _ERRORS[status // 100 * 100]
             if status == 409 and (told := getattr(response, "context_data", None)):
                 title, cause = told["title"], for_customer(str(told["cause"]))
+            if status == 410 and request.method == "POST":
+                cause = f"Nothing was done. {cause}"
             # Anyone can guess at an endpoint's id, so its errors do not say whose it is.
             context = {"visit": visit.name, "portal": None if visit.is_by_staff else look, "status": status}
-            page = render_to_string("portal/error.html", context | {"title": title, "cause": cause})
+            page = render_to_string(
+                "portal/error.html", context | {"title": title, "cause": cause, "is_by_staff": visit.is_by_staff}
+            )
             response = HttpResponse(page, status=status)
             response._has_been_logged = True  # type: ignore[attr-defined]
         for name in () if visit.is_by_staff else response.cookies.keys() - {COOKIE}:

@@ -4,7 +4,7 @@ import pytest
 from django.utils import timezone
 from playwright.sync_api import expect
 
-from capture.core.models import Portal
+from capture.core.models import Portal, PortalLink
 from deliveries.models import Endpoint
 from tests.support.portal import link_for, open_shop, own_endpoint
 from tests.support.receivers import Answer
@@ -165,3 +165,16 @@ def test_a_disabled_endpoint_can_be_tried_but_not_backfilled(page, live, receive
     expect(page.get_by_text("The example is on its way")).to_be_visible()
     work()
     assert hook.payloads == [{"id": 1}]
+
+
+def test_a_form_stays_on_the_screen_when_its_link_has_expired(page, live, receiver):
+    page.goto(link_for(live))
+    page.get_by_role("link", name="Add endpoint").click()
+    page.get_by_label("Name").fill("Production")
+    page.get_by_label("URL", exact=True).fill(url := receiver().url)
+    PortalLink.objects.update(expires_at=timezone.now())
+    page.set_viewport_size({"width": 390, "height": 500})
+    page.get_by_label("Name").press("Enter")
+    expect(page.get_by_text("your link has expired")).to_be_in_viewport()
+    expect(page.get_by_label("URL", exact=True)).to_have_value(url)
+    assert not Endpoint.objects.exists()

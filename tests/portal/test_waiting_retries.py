@@ -37,7 +37,7 @@ def test_retry_now_sends_only_the_customers_own_and_counts_them(live, hook):
     Message.objects.filter(pk=Message.objects.earliest("pk").pk).update(customer_id="other")
     page = endpoint_page(live)
     assert "2 deliveries are waiting for a retry" in page.text
-    assert page.follow("2 deliveries").text.count("The next attempt is at") == 2
+    assert page.follow("See all that are pending").text.count("The next attempt is at") == 2
     done = page.press("Retry now")
     assert "2 queued" in done.text
     assert "Retry now" not in done.buttons

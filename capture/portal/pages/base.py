@@ -16,6 +16,7 @@ from django.views import View
 
 from capture.core.actors import Actor, Customer, act_as
 from capture.core.exceptions import Conflict, LimitReached
+from capture.core.models import Environment
 from capture.core.repeats import acts_once
 from capture.portal.visits import Visit
 from deliveries.models import Delivery, Endpoint
@@ -69,6 +70,10 @@ class PortalView(View):
         except (Conflict, LimitReached, RefusedError, ValidationError) as refusal:
             cause = " ".join(refusal.messages) if isinstance(refusal, ValidationError) else refusal
             messages.error(self.request, for_customer(str(cause)))
+
+    @cached_property
+    def is_test(self) -> bool:
+        return Environment.objects.filter(pk=self.customer.environment_id, name=Environment.Name.TEST).exists()
 
     @property
     def endpoints(self) -> QuerySet[Endpoint]:

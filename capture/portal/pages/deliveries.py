@@ -8,6 +8,7 @@ from capture.core.paging import PageForm, page_of
 from capture.portal.pages.base import PortalView
 from deliveries.endpoints import actions
 from deliveries.models import Delivery, Endpoint, Status
+from deliveries.models.event_types import ANY
 from deliveries.pages.cards import cards_for
 from deliveries.queue.filters import DeliveryFilter
 from deliveries.queue.waits import attach_waits
@@ -23,15 +24,24 @@ class DeliveriesPage(PortalView):
         matches, paging = DeliveryFilter(request.GET, self.deliveries, request=request), PageForm(request.GET)
         is_valid = matches.is_valid() and paging.is_valid()
         page = page_of(matches.qs, **paging.cleaned_data) if is_valid else None
-        attach_waits(page.rows if page else [])
+        attach_waits(rows := page.rows if page else [])
+        endpoints = list(
+            Endpoint.objects.visible_to(self.actor)
+            .active()
+            .only("name", "deleted_at", "event_types")
+            .order_by("name", "pk")
+        )
+        # An endpoint that staff made also receives types that are not offered.
+        types = {name for each in endpoints for name in each.event_types if ANY not in name}
+        types.update(self.catalogue.values_list("name", flat=True), (row.message.event_type for row in rows))
         return self.show(
             "deliveries",
             form=matches.form,
             page=page,
             is_filtered=bool(matches.terms()),
             statuses=(dict(Status.choices) | {Status.PENDING.value: "Pending or retrying"}).items(),
-            endpoint_choices=[(each.pk, each) for each in Endpoint.objects.visible_to(self.actor).active().named()],
-            type_choices=self.catalogue.values_list("name", "name"),
+            endpoint_choices=[(each.pk, each) for each in endpoints],
+            type_choices=[(name, name) for name in sorted(types)],
         )
 
 

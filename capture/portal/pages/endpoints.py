@@ -61,7 +61,8 @@ class EditPage(PortalView):
         form = EndpointForm(data, endpoint, self.catalogue)
         channels = [ChannelForm(data)] if is_new else [ChannelForm(data, each) for each in endpoint.active_channels]
         if data is not None and (saved := self._save_or_mark(endpoint, form, channels)):
-            messages.success(request, "The endpoint is added. Send an example to try it." if is_new else "Saved.")
+            added = "The endpoint is added." + " Send an example to try it." * self.catalogue.exists()
+            messages.success(request, added if is_new else "Saved.")
             return self.lead_to("endpoint", saved.pk)
         has_errors = any(each.errors for each in (form, *channels))
         return self.show("edit", endpoint=endpoint, form=form, channels=channels, has_errors=has_errors)

@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Any
 
-from django.core.exceptions import ValidationError
+from django.core.exceptions import BadRequest, ValidationError
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import get_object_or_404, redirect
 from django.utils import timezone
@@ -12,6 +12,7 @@ from django.utils import timezone
 from capture.core.actors import Role
 from capture.portal.forms import ConfirmationForm
 from capture.portal.pages.base import PortalView
+from deliveries.queue.filters import DeliveryFilter
 from failures import backfills, jobs, orders, reports
 from failures.filters import Events, FailureFilter
 from failures.models import FailureEvent, Job
@@ -78,13 +79,26 @@ class ResubmitPage(OrderPage):
     action = Job.Action.RESUBMIT
 
     @cached_property
+    def listed(self) -> DeliveryFilter:
+        """The filter of the list that led here."""
+        query = {name: self.request.GET.get(name) for name in ("event_type", "range")}
+        if not (listed := DeliveryFilter(query, self.deliveries, request=self.request)).is_valid():
+            raise BadRequest("This filter cannot be applied.")
+        return listed
+
+    @property
+    def event_type(self) -> str:
+        return str(self.listed.form.cleaned_data["event_type"])
+
+    @cached_property
     def failures(self) -> Events:
         endpoints = self.endpoints.filter(pk=self.endpoint.pk) if self.is_for_one_endpoint else self.endpoints
         return FailureEvent.objects.unresolved().visible_to(self.actor).filter(endpoint__in=endpoints)
 
     def usual_since(self) -> datetime:
-        """Just before the oldest failure, so that the page starts out with all of them."""
-        oldest = self.failures.order_by("pk").first()
+        """Just before the oldest listed failure, so that the page starts out with all of them."""
+        listed = self.failures.filter(delivery__in=self.listed.qs) if self.listed.terms() else self.failures
+        oldest = listed.order_by("pk").first()
         return oldest.updated_at - timedelta(minutes=1) if oldest else super().usual_since()
 
     def count(self, since: datetime, until: datetime, seen_at: datetime) -> dict[str, Any]:
@@ -100,6 +114,7 @@ class ResubmitPage(OrderPage):
         backfills.check_span(since, until)
         query = QueryDict(mutable=True)
         query.update({"since": since.isoformat(), "until": until.isoformat(), "as_of": seen_at.isoformat()})
+        query["event_type"] = self.event_type
         failures = FailureFilter(query, self.failures)
         failures.form.full_clean()
         return failures

@@ -16,6 +16,17 @@ document.addEventListener("change", ({ target }) => {
   if (target.matches("[name=receives][value=all]")) for (const box of target.form.querySelectorAll("[name=event_types]")) box.checked = false;
 });
 
+// Once the link has ended, Back cannot show the form again. So it stays on the screen, with what was typed.
+document.addEventListener("submit", async (event) => {
+  const form = event.target, notice = form.querySelector("#link-ended");
+  if (!notice) return;
+  event.preventDefault();
+  const answer = await fetch(form.action, { method: "HEAD" }).catch(() => null);
+  notice.hidden = answer?.status !== 410;
+  if (notice.hidden) form.submit();
+  else notice.scrollIntoView({ block: "center" });
+});
+
 // After Back, a browser shows the choice that led away from this page, and not the one that its list or count is for.
 addEventListener("pageshow", ({ persisted }) => {
   if (persisted) document.querySelector(".filters, .counting")?.reset();
