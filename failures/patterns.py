@@ -14,16 +14,24 @@ _REPLACEMENTS = [
         (rf"\b\d{{4}}-\d\d-\d\d(?:[T ]{_CLOCK})?", "<time>"),
         (rf"\b(?:\w{{3}}, )?\d{{1,2}} {_MONTH} \d{{4}}(?: {_CLOCK})?|\b{_CLOCK}", "<time>"),
         (r"\b(?=[\w-]*\d)(?=[\w-]*[A-Za-z])\w[\w-]{7,}", "<id>"),
-        (r"\d{1,3}(?:,\d{3})+(?:\.\d+)?|\d{4,}(?:\.\d+)?", "<n>"),
     )
 ]
+# A status or an error code is the cause itself. Only its place tells it from other numbers.
+_CODE = r"""
+    \b(?i:HTTP(?:/[\d.]+)?|SMTP|status|(?:status|error)?_?code|error|errno)[\s":=\#(\[]*\d{1,5}\b
+    | \b(?i:answered|returned|responded|replied|said|got|received|with|upstream):?\ [3-5]\d\d\b
+    | \b[45]\d\d(?=:?\ [A-Z]|[ -][45]\.\d)  # 502 Bad Gateway, 550 5.1.1
+    | \([45]\d\d\)
+    | \b[45]\.\d{1,3}\.\d{1,3}\b(?!\.\d)
+"""
+_NUMBER = re.compile(rf"(?P<code>{_CODE})|(?:\b|(?<=_)|(?=\d{{4}}))\d+(?:\.\d+|,\d{{3}})*", re.VERBOSE)
 
 
 def pattern_of(error: str) -> str:
     text = _without_quoted_values(error)
     for pattern, placeholder in _REPLACEMENTS:
         text = pattern.sub(placeholder, text)
-    return text
+    return _NUMBER.sub(lambda match: match["code"] or "<n>", text)
 
 
 def _without_quoted_values(text: str) -> str:

@@ -19,9 +19,14 @@ def groups_of(api, **fields):
 @pytest.mark.parametrize(
     ("error", "pattern"),
     [
-        ("HTTP 503 after 15 s", "HTTP 503 after 15 s"),
+        ("HTTP 503 after 15 s", "HTTP 503 after <n> s"),
         ("SMTP 550 5.1.1", "SMTP 550 5.1.1"),
-        ("Order 999, order 1000, total 12,345.60", "Order 999, order <n>, total <n>"),
+        ("Order 999, order 1000, total 12,345.60", "Order <n>, order <n>, total <n>"),
+        ("req 100, req 404, req_7 took 1.5ms at 10.4.0.1", "req <n>, req <n>, req_<n> took <n>ms at <n>"),
+        ("HTTP 400 Bad Request (error 21999).", "HTTP 400 Bad Request (error 21999)."),
+        ('{"statusCode": 409, "code":7, "try": 3}', '{"statusCode": 409, "code":7, "try": <n>}'),
+        ("v2 returned 504, then 502 Bad Gateway (503)", "v2 returned 504, then 502 Bad Gateway (503)"),
+        ("550-5.7.26 after 3 tries, error 12345678", "550-5.7.26 after <n> tries, error <n>"),
         ("No 3F2504E0-4F89-11D3-9A0C-0305E82C3301 here", "No <id> here"),
         ("No cus_9s6XKzkNRiz8i3 or deadbeef01", "No <id> or <id>"),
         ("Locked since 2026-06-10T12:20:05.123+02:00.", "Locked since <time>."),
