@@ -7,7 +7,7 @@ from deliveries.models import CalledOff, Delivery, Status, suppressions
 from deliveries.queue.transitions import Refusal, removal, throttled, waiting
 from failures import backfilling, repairing
 from failures.models import Job
-from failures.models.jobs import FORBIDDEN
+from failures.models.jobs import FORBIDDEN, LAPSED
 
 RETRYING = "retrying"
 REFUSAL_LABELS = dict(Refusal.choices) | {
@@ -16,8 +16,6 @@ REFUSAL_LABELS = dict(Refusal.choices) | {
     # Only older jobs have this code.
     "destination_deleted": "Its endpoint, channel or connection was deleted.",
 }
-# The prefix, in `Job.refused`, for deliveries that the job queued but that were cancelled before their first try.
-LAPSED = "lapsed:"
 _LAPSES = {
     waiting.EXPIRED: Refusal.EXPIRED.value,
     removal.ENDPOINT_DELETED: Refusal.ENDPOINT_DELETED.value,

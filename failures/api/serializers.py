@@ -14,8 +14,7 @@ from deliveries.queue.transitions import code_of
 from deliveries.transports.outcomes import Cause
 from failures.filters import MAX_IDS, MAX_TEXT, RANGES
 from failures.models import FailureEvent, Job
-from failures.models.jobs import MAX_RATE, MIN_RATE, NOTE_LENGTH
-from failures.reports import LAPSED
+from failures.models.jobs import LAPSED, MAX_RATE, MIN_RATE, NOTE_LENGTH
 
 
 def _text(help_text: str | None = None, **options: Any) -> serializers.CharField:

@@ -18,6 +18,8 @@ NOTE_LENGTH = 1000
 MIN_RATE, MAX_RATE = 0.001, 100_000
 # In `Job.refused`, for what its creator has lost the role for.
 FORBIDDEN = "forbidden"
+# The prefix, in `Job.refused`, for deliveries that the job queued but that were cancelled before their first try.
+LAPSED = "lapsed:"
 
 
 class JobQuerySet(models.QuerySet["Job"]):
@@ -90,7 +92,10 @@ class Job(models.Model):
         indexes = [models.Index(fields=["fingerprint"], name="job_by_fingerprint")]
 
     def __str__(self) -> str:
-        return "Erasure" if self.is_erasure else f"{self.get_action_display()} of {self.total:,}"
+        if self.is_erasure:
+            return "Erasure"
+        refused = f" ({self.total - self.accepted:,} refused)" if self.accepted < self.total else ""
+        return f"{self.get_action_display()} of {self.accepted:,}{refused}"
 
     def get_absolute_url(self) -> str:
         return reverse("job", args=[self.pk])
@@ -124,6 +129,17 @@ class Job(models.Model):
     def handled(self) -> int:
         handled: int = self.done + sum(self.refused.values())
         return handled
+
+    @property
+    def accepted(self) -> int:
+        """All but the refused, as the button that started it counted them."""
+        refused: int = sum(count for code, count in self.refused.items() if not code.startswith(LAPSED))
+        return self.total - refused
+
+    @property
+    def progress(self) -> int:
+        """How many of the accepted are behind it."""
+        return self.accepted - (self.total - self.handled) - self.unsent
 
     @property
     def carried_out(self) -> int:

@@ -17,6 +17,7 @@ from deliveries.models import Endpoint, Status, with_status
 from failures import backfills
 from failures.backfilling import ROLE
 from failures.models.jobs import MAX_RATE, MIN_RATE
+from failures.pages.bulk import tell_if_fewer
 from failures.pages.spans import TYPED_TIMES, SpanForm, as_query, new_count
 
 USUAL_SPAN = timedelta(days=1)
@@ -58,6 +59,7 @@ class BackfillPage(SupportPage):
         try:
             if form.is_valid():
                 job = backfills.start(self.actor, self.endpoint, **form.cleaned_data)
+                tell_if_fewer(request, job, form.cleaned_data["confirmed"])
                 return redirect(self.onward(job.get_absolute_url()))
         except ValidationError as error:
             form.add_error(None, error)
@@ -78,6 +80,7 @@ class BackfillPage(SupportPage):
             form=form,
             missed=missed,
             count=missed.count() if missed else 0,
+            has_channels=endpoint.channels.filter(deleted_at=None).exists(),
             rivals=backfills.under_way(self.actor, endpoint),
             failed=endpoint.deliveries.filter(with_status(Status.FAILED)).count(),
         )

@@ -10,10 +10,12 @@ from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import get_object_or_404, redirect
 from django.urls import reverse
 from django.utils import timezone
+from django.utils.http import urlencode
 
 from capture.core.actors import Role
 from capture.core.exceptions import Conflict
 from capture.core.filters import MomentField
+from capture.core.pages.lists import LONGEST_URL
 from capture.core.pages.views import SupportPage
 from deliveries.models import Endpoint
 from failures import groups, orders, reports
@@ -25,6 +27,7 @@ TRIAL_SIZE = 10
 ENDPOINTS_NAMED = 10
 # Selections that are too long for a URL are kept in the session, this many at a time.
 SELECTIONS_KEPT = 5
+LONGEST_ID = 40
 
 
 class OrderForm(forms.Form):
@@ -36,6 +39,22 @@ class OrderForm(forms.Form):
     limit = forms.IntegerField(required=False, min_value=1)
 
 
+def tell_if_fewer(request: HttpRequest, job: Job, confirmed: int) -> None:
+    if job.accepted < confirmed and not job.is_trial:
+        why = "had been dealt with meanwhile, or could no longer be sent"
+        messages.info(request, f"Of the {confirmed:,} that you confirmed, {confirmed - job.accepted:,} {why}.")
+
+
+def _keep_selection(request: HttpRequest) -> str:
+    """Returns the URL of the question about it."""
+    posted, key = request.POST, secrets.token_hex(8)
+    earlier = list(request.session.get("selections", {}).items())[1 - SELECTIONS_KEPT :]
+    ids = [each[:LONGEST_ID] for each in posted.getlist("event_ids")[: MAX_IDS + 1]]
+    request.session["selections"] = dict([*earlier, (key, ids)])
+    kept = {name: posted[name][:LONGEST_URL] for name in ("as_of", "back") if name in posted}
+    return f"{request.path}?{urlencode(kept | {'selection': key})}"
+
+
 class BulkPage(SupportPage):
     """Says exactly what a bulk action would do. Posting its own form starts the job."""
 
@@ -43,6 +62,12 @@ class BulkPage(SupportPage):
     refresh_seconds = None
     kept_fields = ("note", "rate_per_second")
     audit_action: Job.Action
+
+    @classmethod
+    def keep_typed(cls, request: HttpRequest) -> None:
+        super().keep_typed(request)
+        if "event_ids" in request.POST:
+            request.session["ticked"] = _keep_selection(request)
 
     @cached_property
     def earlier_job(self) -> Job | None:
@@ -72,6 +97,8 @@ class BulkPage(SupportPage):
         return reverse("failed", query={"range": "all"})
 
     def get(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
+        if not request.GET and "ticked" in request.session:
+            return redirect(request.session.pop("ticked"))
         job = self.earlier_job
         earlier = {"note": job.note, "rate_per_second": job.rate_per_second} if job else {}
         return self._answer(OrderForm(initial=earlier | self.take_typed()))
@@ -79,14 +106,7 @@ class BulkPage(SupportPage):
     def post(self, request: HttpRequest) -> HttpResponse:
         if "count" in request.POST:
             return self._answer(OrderForm(initial=request.POST.dict()))
-        return self._answer(OrderForm(request.POST)) if "token" in request.POST else self._keep_selection()
-
-    def _keep_selection(self) -> HttpResponse:
-        query, key = self.request.POST.copy(), secrets.token_hex(8)
-        earlier = list(self.request.session.get("selections", {}).items())[1 - SELECTIONS_KEPT :]
-        self.request.session["selections"] = dict([*earlier, (key, query.getlist("event_ids")[: MAX_IDS + 1])])
-        kept = {name: query[name] for name in ("as_of", "back") if name in query}
-        return redirect(reverse(f"failed-{self.audit_action}", query=kept | {"selection": key}))
+        return self._answer(OrderForm(request.POST)) if "token" in request.POST else redirect(_keep_selection(request))
 
     def _answer(self, form: OrderForm) -> HttpResponse:
         failures = self.failures
@@ -99,6 +119,7 @@ class BulkPage(SupportPage):
         if form.is_valid():
             try:
                 job = orders.start(self.actor, failures, orders.Order(self.audit_action, **form.cleaned_data))
+                tell_if_fewer(self.request, job, form.cleaned_data["confirmed"])
                 return redirect(self.onward(job.get_absolute_url()))
             except Conflict as change:
                 messages.warning(self.request, str(change))

@@ -134,8 +134,8 @@ class FailedPage(ListPage[FailureEvent]):
         series = [charts.Series(kind.value, kind.label, kind.value) for kind in FailureKind]
         if endpoint_ids is not None:
             worst = endpoint_ids[:ENDPOINTS_IN_CHART]
-            named = groups.endpoints_by_id(worst)
-            series = [charts.Series(pk, str(named[pk]), str(n)) for n, pk in enumerate(worst)]
+            labels = dict(endpoint_choices(Endpoint.objects.filter(pk__in=worst)))
+            series = [charts.Series(pk, labels[pk], str(n)) for n, pk in enumerate(worst)]
             series += [charts.Series("", "Others", "other")] if worst != endpoint_ids else []
         keys, columns = {each.key for each in series}, []
         for bucket in buckets:

@@ -5,8 +5,9 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
 from django.urls import reverse
 
+from capture.core.filters import in_utc
 from capture.core.pages.views import Action, SupportPage
-from failures import jobs, reports
+from failures import backfilling, jobs, reports
 from failures.filters import FailureFilter
 from failures.models import FailureEvent, Job
 from failures.pages.bulk import ENDPOINTS_NAMED
@@ -41,16 +42,25 @@ class JobPage(SupportPage):
             section="endpoints" if job.is_backfill else "failed",
             job=job,
             terms=() if job.is_backfill else asked.terms().values(),
-            progress=job.handled - job.unsent,
             may_act=not job.endpoints.beyond(self.actor).exists(),
             refused=reports.explained(job.refused),
             lapsed=reports.lapsed(job),
             is_only_pacing=is_tried and job.rate_per_second,
             has_rest=is_partial and rest.qs.exists(),
+            backfill_again=self._backfill_again(),
             results=reports.results(job) if job.action != Job.Action.SKIP else {},
             blocked=blocked,
             paused=job.endpoints.filter(paused=True)[:ENDPOINTS_NAMED] if job.unsent or blocked else [],
         )
+
+    def _backfill_again(self) -> str:
+        """The question with this backfill's times and rate, for those who may start one."""
+        job = self.job
+        if not job.is_backfill or self.actor.role_on(endpoint := job.backfill.endpoint) < backfilling.ROLE:
+            return ""
+        times = {"since": in_utc(job.backfill.since), "until": in_utc(job.backfill.until)}
+        query = times | {"rate_per_second": str(job.rate_per_second or "")}
+        return "" if endpoint.deleted_at else reverse("backfill", args=[endpoint.pk], query=query)
 
 
 class CancelAction(Action):

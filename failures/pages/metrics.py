@@ -5,10 +5,9 @@ from typing import Any
 
 from django.utils import timezone
 
-from deliveries.models import Endpoint
 from deliveries.pages.views import MAX_CHOICES, SelectionPage
 from deliveries.transports.kinds import KINDS
-from failures import tallies, tally_sources
+from failures import groups, tallies, tally_sources
 from failures.models import Tally
 from failures.pages import charts
 from failures.tally_ranges import CHARTED, Range
@@ -25,6 +24,11 @@ class Figures:
     def success_rate(self) -> float | None:
         decided = self.counts["delivered"] + self.counts["failed"]
         return self.counts["delivered"] / decided if decided else None
+
+    @property
+    def undecided(self) -> int:
+        """A lower bound, since some that were delivered or failed in this time were accepted before it."""
+        return max(self.counts["accepted"] - self.counts["delivered"] - self.counts["failed"], 0)
 
     @property
     def durations(self) -> list[float | None]:
@@ -50,7 +54,7 @@ class MetricsPage(SelectionPage):
             by_kind[kind].update(counts)
 
         busiest = sorted(by_channel, key=lambda key: -by_channel[key]["accepted"])[:MAX_CHOICES]
-        named = Endpoint.objects.named().in_bulk({endpoint_id for endpoint_id, _ in busiest})
+        named = groups.endpoints_by_id(endpoint_id for endpoint_id, _ in busiest)
         overall = sum(by_kind.values(), Counter[str]())
         columns = [charts.Column(*column) for column in shown.over_time(overall)]
         # West of Greenwich, a UTC day would otherwise be labelled with the date before.

@@ -323,3 +323,29 @@ def test_its_results_keep_what_was_repaired_later(api, browser, hook):
     finished(api, api.post("/api/failed/resubmit", {"range": "all"}, expect=202))
     assert api.get(f"/api/jobs/{job['id']}")["done"] == 4
     assert see(browser, f"/jobs/{job['id']}").tiles == {"Succeeded": "4"}
+
+
+def test_a_cancelled_one_leads_to_the_next_and_metrics_accounts_for_both(api, browser, hook, logged_in, user_with):
+    api.publish_many(range(3))
+    endpoint = api.endpoint(hook.url)
+    job = start(api, endpoint, rate_per_second=500)
+    api.publish()
+    cancelled = see(browser, f"/jobs/{job['id']}").press("Cancel the rest")
+    assert "Another backfill" not in see(logged_in(user_with("contributor", endpoint)), cancelled.url).links
+    question, stale = (cancelled.follow("Another backfill") for _ in range(2))
+    assert 'value="500.0"' in question.html
+    question.press("Send 3", **question.times)
+    work()
+    assert "Of the 3 that you confirmed, 3 had been dealt with" in stale.press("Send 3", **stale.times).text
+
+    metrics = see(browser, "/metrics")
+    assert (metrics.tiles["Accepted"], metrics.tiles["Delivered"]) == ("7", "4")
+    assert "Accepted is 3 more than Delivered and Failed together" in metrics.text
+    assert len(metrics.follow("those that were cancelled").rows) == 3
+
+
+def test_the_page_says_when_there_is_no_channel_to_send_to(api, browser, hook):
+    api.publish()
+    endpoint = api.endpoint(hook.url)
+    api.delete(f"/api/channels/{endpoint['channels'][0]['id']}")
+    assert "has no channel to send to" in see(browser, f"/endpoints/{endpoint['id']}/backfill").text

@@ -36,7 +36,10 @@ def test_the_question_foretells_each_refusal(clock, api, outage, billing, browse
     for why in ("Its endpoint was deleted", "Its message is past", "It has been sent again", "It was sent again"):
         assert f"1 will be refused. {why}" in question.text
         assert f"1 refused. {why}" in page.text
+    assert "Resubmit of 1 (4 refused)" in page.text
+    assert '0 of 1 sent again <progress value="0" max="1">' in page.html
     work()
+    assert '1 of 1 sent again <progress value="1" max="1">' in see(browser, page.url).html
     job = api.get(f"/api{page.url}")
     foretold = {"destination_deleted": 1, "expired": 1, "retry_limit": 1, "too_soon": 1}
     assert (job["total"], job["done"], job["refused"]) == (5, 1, foretold)
@@ -266,3 +269,12 @@ def test_a_job_that_starts_at_the_same_instant_is_noticed(outage, billing, brows
     monkeypatch.setattr(orders, "rivals", look_and_be_overtaken)
     assert "Another job has started" in mine.press("Resubmit 3", rate_per_second="1").text
     assert Job.objects.count() == 1
+
+
+def test_a_job_that_is_smaller_than_its_button_says_why(api, outage, billing, browser):
+    skipped, *_ = outage.fail(3)
+    question = ask(browser)
+    api.post(f"/api/deliveries/{skipped}/skip")
+    text = question.press("Resubmit 3").text
+    assert "Resubmit of 2" in text
+    assert "Of the 3 that you confirmed, 1 had been dealt with" in text

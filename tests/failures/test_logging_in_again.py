@@ -70,3 +70,9 @@ def test_a_post_without_a_token_or_from_another_site_is_still_refused(outage, bi
     path = f"/deliveries/{outage.fail()[0]}/retry"
     submit(tab, path, 403)
     assert tab.post(path, {"csrfmiddlewaretoken": "x" * 64}, HTTP_ORIGIN="https://example.org").status_code == 403
+
+
+def test_the_ticks_of_a_long_list_are_kept(outage, billing, tab, press_late):
+    ids = outage.fail(101)
+    page = press_late(see(tab, "/failed", limit=500), "Resubmit ticked…", event_ids=ids[:3])
+    assert "Resubmit 3" in page.buttons

@@ -175,3 +175,14 @@ def test_a_median_is_right_to_within_five_per_cent(durations):
     counts = Counter(bin_of(ATTEMPT, each) for each in durations) + Counter(accepted=5)
     exact = sorted(durations)[(len(durations) - 1) // 2]
     assert percentiles(counts, ATTEMPT, 0.5) == pytest.approx([exact], rel=0.05)
+
+
+def test_an_empty_range_offers_a_longer_one_only_if_there_is_one(billing, browser):
+    longest = see(browser, "/metrics").follow("See the last 30 days")
+    assert "the endpoints that you can read in Default · live" in longest.text
+    assert "See the last 30 days" not in longest.links
+
+
+def test_among_all_projects_an_endpoint_is_named_with_its_own(outage, billing, browser):
+    outage.fail()
+    assert see(browser, "/metrics", scope="all").rows[-1]["Endpoint"] == "Billing Webhook · Default"

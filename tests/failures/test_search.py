@@ -194,3 +194,20 @@ def test_a_reply_is_text_on_the_page_and_absent_from_the_export(outage, billing,
 
 def test_the_capitalised_address_keeps_its_filters(browser):
     assert browser.get("/Failed?range=7d").url == "/failed?range=7d"
+
+
+def test_a_search_with_an_older_match_is_not_blamed(clock, outage, billing, browser):
+    [failed] = outage.fail()
+    clock.shift(2 * 24 * 3600)
+    page = see(browser, "/failed", q=failed)
+    assert "needs a whole id" not in page.text
+    assert "1 failure" in page.follow("Show it too").text
+
+
+def test_the_chart_tells_endpoints_of_one_name_apart(live, operator, outage, billing, browser):
+    testing = Api(operator, live.project.environments.get(name="test"))
+    outage.endpoint(api=testing)
+    outage.fail(2)
+    outage.fail(api=testing)
+    series = browser.get("/failed?split=endpoint").context["chart"].series
+    assert [each.label for each in series] == ["Billing — Default · live", "Billing — Default · test"]

@@ -143,7 +143,6 @@ class JobPage(PortalView):
         return self.show(
             "job",
             job=job,
-            progress=job.handled - job.unsent,
             results=reports.results(job),
             refused=reports.explained(job.refused) + reports.lapsed(job),
             is_held=job.unsent and job.endpoints.filter(paused=True).exists(),
