@@ -1,6 +1,6 @@
 """Writes to channels."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import partial
 
 from django.core.exceptions import ValidationError
@@ -34,7 +34,7 @@ def save_channel(actor: Actor, channel: Channel, changes: Changes) -> Channel:
 
 
 def save_channels(
-    actor: Actor, endpoint: Endpoint, edits: Iterable[tuple[Channel, Changes]], deleting: Iterable[Channel] = ()
+    actor: Actor, endpoint: Endpoint, edits: Iterable[tuple[Channel, Changes]], deleting: Collection[Channel] = ()
 ) -> None:
     """Raises the faults of them all together, each under its place in the list. Use it in a transaction."""
     for channel in deleting:  # First, to make room for the new ones.
@@ -50,7 +50,7 @@ def save_channels(
             errors |= {f"channels.{number}.{name}": found for name, found in error.error_dict.items()}
     if errors:
         raise ValidationError(errors)
-    successors.hand_over(endpoint)
+    successors.hand_over(endpoint, deleting)
 
 
 @transaction.atomic

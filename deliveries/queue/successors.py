@@ -2,9 +2,12 @@
 
 Every newer channel of its endpoint that lets recipients unsubscribe does. But if some have its name, its filter or its
 templates, and no list that ran beside it had the same, only those do.
+
+A channel that does not let them unsubscribe may carry receipts, so it takes over only if it is the old one over again.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from typing import Any
 
 from django.db.models import QuerySet
 
@@ -13,12 +16,13 @@ from deliveries.transports.kinds import KINDS
 from deliveries.transports.unsubscribing import UNSUBSCRIBE
 
 
-def hand_over(endpoint: Endpoint) -> None:
+def hand_over(endpoint: Endpoint, just_deleted: Collection[Channel] = ()) -> None:
     """Call it once, after all of a write's changes to channels. Two channels are compared only the first time."""
     ever = list(_channels_ever_of(endpoint))
     lists = [each for each in ever if each.offers_unsubscribe]
     for old in (each for each in ever if each.deleted_at):
-        newer = [each for each in lists if each.created_at > old.created_at]
+        again = _over_again(old, ever, just_deleted)
+        newer = [each for each in ever if each.created_at > old.created_at and (each in lists or each in again)]
         if undecided := [each for each in newer if not each.deleted_at and each.pk not in old.successors]:
             candidates = undecided + [each for each in newer if each.pk in _successors_of(old)]
             chosen = _plainly_the_same(old, candidates, lists) or candidates
@@ -59,6 +63,25 @@ def _channels_ever_of(endpoint: Endpoint) -> QuerySet[Channel]:
 
 def _successors_of(channel: Channel) -> set[str]:
     return {pk for pk, takes_over in channel.successors.items() if takes_over}
+
+
+def _over_again(old: Channel, ever: Sequence[Channel], just_deleted: Collection[Channel]) -> list[Channel]:
+    """A later channel that sends the same mail, and has the old one's name or is alone in taking its place."""
+    alike = [each for each in ever if each != old and _mail_of(each) == _mail_of(old)]
+    later = [each for each in alike if not _began_before_end(each, old)]
+    is_renamed = len(later) == 1 and old in just_deleted and not any(each in just_deleted for each in alike)
+    # With no filter or template, `unsubscribe` is all that tells a list from receipts.
+    has_content = any(kind != "name" for kind, *_ in _marks(old))
+    return [
+        each
+        for each in later
+        if (is_renamed or each.name == old.name) and (has_content or each.offers_unsubscribe == old.offers_unsubscribe)
+    ]
+
+
+def _mail_of(channel: Channel) -> list[Any]:
+    settings = [getattr(channel, name) for name in ("connection_id", "audience", "filter", *TEMPLATES)]
+    return [*settings, {**channel.option_values, UNSUBSCRIBE.name: None}]
 
 
 def _plainly_the_same(old: Channel, newer: Sequence[Channel], lists: Sequence[Channel]) -> list[Channel]:

@@ -159,6 +159,34 @@ def test_opt_outs_wait_unlisted_for_a_channel_that_is_added_by_hand(api, news, s
     assert news.send()["status"] == "cancelled"
 
 
+ON, OFF = {"from_name": "Shop"}, {"from_name": "Shop", "unsubscribe": False}
+OWN = {"subject_template": "News"}
+
+
+@pytest.mark.parametrize(
+    ("runs", "mails"),
+    [
+        ([{"list": OFF}, {"weekly": OFF}, {"monthly": OFF}], 0),
+        ([{"list": ON | OWN}, {"weekly": OFF | OWN}], 0),
+        ([{"list": OFF}, {"receipts": {}}, {"list": OFF}], 0),
+        ([{"list": OFF | OWN}, {"weekly": OFF | OWN, "receipts": OFF}], 1),
+        ([{"list": OFF, "receipts": OFF}, {"weekly": OFF, "receipts": OFF}], 1),
+        ([{"receipts": OFF}], 1),
+        ([{"list": OFF | OWN}, {"receipts": OWN}], 1),
+        ([{"list": OFF | OWN}, {"receipts": OFF | OWN | {"filter": "true"}}], 1),
+        ([{"list": OFF}, {"weekly": ON, "receipts": OFF}], 1),
+        ([{"list": OFF, "bills": OFF}, {"receipts": OFF}], 1),
+        ([{"list": OFF}, {"weekly": ON | OWN}, {"weekly": ON | OWN, "receipts": OFF}], 1),
+    ],
+)
+def test_without_unsubscribe_only_the_same_list_takes_over(news, reached, stranger, runs, mails):
+    stranger.post(link_in(reached(list=ON)["Shop", ADDRESS]), ONE_CLICK)
+    for channels in runs:
+        reached(**channels)
+    assert sum(ADDRESS in mail.recipients for mail in news.server.mails) == mails
+    assert not Channel.objects.filter(name="receipts").exclude(opt_outs=None).exists()
+
+
 @pytest.mark.parametrize("setting", ["filter", "subject_template"])
 def test_lists_that_are_renamed_together_stay_apart(reached, stranger, setting):
     one, other = {setting: "1 == 1"}, {setting: "2 == 2"}
