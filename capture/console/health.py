@@ -50,9 +50,7 @@ class SiteHealth:
         return FailureEvent.objects.unresolved().filter(self._of_endpoints)
 
     def failing(self) -> QuerySet[Channel]:
-        """Leaves out the endpoints that customers made, which are theirs to repair."""
-        staff_made = self._channels.filter(deleted_at=None, endpoint__made_by_customer=False)
-        failing = staff_made.filter(lane__failing_since__isnull=False)
+        failing = Channel.objects.to_repair().filter(self._of_endpoints)
         return failing.select_related("lane", "endpoint__environment__project").order_by("lane__failing_since")
 
     def failing_endpoint_count(self) -> int:

@@ -6,6 +6,7 @@ from django.contrib import admin, messages
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.template.loader import render_to_string
+from django.utils import timezone
 from django.utils.html import format_html
 
 from capture.core.actors import Role, actor_of
@@ -14,10 +15,13 @@ from capture.core.admin.history import HistoryAdmin
 from deliveries.admin.visibility import EndpointFilter, VisibleAdmin
 from deliveries.endpoints import actions
 from deliveries.models import REPLAYABLE, Attempt, Delivery, Screening, Status, with_status
+from deliveries.queue import transitions
 from deliveries.queue.searching import search
 from deliveries.queue.transitions import RefusedError
 from deliveries.queue.waits import attach_waits
 from deliveries.transports.kinds import KINDS
+
+QUEUED = "queued"
 
 
 def act_on_each(request: HttpRequest, act: actions.Action, deliveries: QuerySet[Delivery], done: str) -> None:
@@ -41,7 +45,8 @@ def send_again(
     done: str,
 ) -> HttpResponse | None:
     """Asks first when that costs money."""
-    counts = Counter(deliveries.values_list("channel__kind", flat=True))
+    refused = transitions.refusals(list(deliveries), replaying=act is actions.replay)
+    counts = Counter(deliveries.exclude(pk__in=refused).values_list("channel__kind", flat=True))
     billed = [(KINDS[name], count) for name, count in counts.items() if KINDS[name].billed_by]
     if "_confirmed" in request.POST or not billed:
         act_on_each(request, act, deliveries, done)
@@ -72,9 +77,11 @@ class StatusFilter(admin.SimpleListFilter):
     title = parameter_name = "status"
 
     def lookups(self, request: HttpRequest, model_admin: Any) -> Any:
-        return Status.choices
+        return [*Status.choices, (QUEUED, "Pending, and not scheduled for later")]
 
     def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
+        if self.value() == QUEUED:
+            return queryset.filter(with_status(Status.PENDING)).exclude(send_at__gt=timezone.now())
         return queryset.filter(with_status(status)) if (status := self.value()) else queryset
 
 

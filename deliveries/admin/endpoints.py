@@ -20,11 +20,12 @@ from deliveries.admin.removal import KeepsHistory
 from deliveries.admin.roles import GrantsRoles
 from deliveries.admin.visibility import VisibleAdmin
 from deliveries.endpoints import actions, configuration
-from deliveries.models import Delivery, Endpoint
+from deliveries.models import Channel, Delivery, Endpoint
 from deliveries.models.endpoints import Health
 from deliveries.pages.endpoints import backfill_url
 from deliveries.queue import filters
 
+TO_REPAIR = "to_repair"
 _WIDE = forms.TextInput(attrs={"class": "vLargeTextField"})
 
 
@@ -47,9 +48,12 @@ class StateFilter(admin.SimpleListFilter):
     title = parameter_name = "state"
 
     def lookups(self, request: HttpRequest, model_admin: Any) -> Any:
-        return [(health.value, health.label) for health in Health if health != Health.DELETED]
+        healths = [(health.value, health.label) for health in Health if health != Health.DELETED]
+        return [*healths, (TO_REPAIR, "Failing, for staff to repair")]
 
     def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> Any:
+        if self.value() == TO_REPAIR:
+            return queryset.filter(pk__in=Channel.objects.to_repair().values("endpoint"))
         return filters.EndpointFilter({"health": self.value()}, queryset).qs
 
 
@@ -190,7 +194,7 @@ class EndpointAdmin(GrantsRoles, KeepsHistory[Endpoint], VisibleAdmin[Endpoint])
         actor_of(request).require(Role.CONTRIBUTOR, queryset, "resume")
         for endpoint in queryset:
             configuration.set_paused(actor_of(request), endpoint, paused=False)
-        self.message_user(request, f"{each_of(queryset)} is sending again.")
+        self.message_user(request, f"{each_of(queryset)} is no longer paused.")
 
     @admin.action(description="Enable", permissions=["act"])
     def enable(self, request: HttpRequest, queryset: QuerySet[Endpoint]) -> None:

@@ -106,6 +106,11 @@ class ChannelQuerySet(models.QuerySet["Channel"]):
     def visible_to(self, actor: Actor, role: Role = Role.READER) -> "ChannelQuerySet":
         return self.filter(actor.condition(role, environment="endpoint__environment"), deleted_at=None)
 
+    def to_repair(self) -> "ChannelQuerySet":
+        """Those that are failing, except on paused endpoints and on customers' own, which are theirs to repair."""
+        staff_made = self.filter(deleted_at=None, endpoint__paused=False, endpoint__made_by_customer=False)
+        return staff_made.filter(lane__failing_since__isnull=False)
+
 
 class Channel(models.Model):
     id = IdField("ch")

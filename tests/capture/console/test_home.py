@@ -1,5 +1,6 @@
 """The admin's home page and /api/metrics, which show the same figures."""
 
+import re
 from datetime import timedelta
 
 import pytest
@@ -8,7 +9,7 @@ from django.utils import timezone
 from prometheus_client.parser import text_string_to_metric_families
 
 from capture.core.models import Plan
-from deliveries.models import Heartbeat
+from deliveries.models import Endpoint, Heartbeat
 from messages_app.models import Message
 from tests.support.admin import url
 from tests.support.api import Api
@@ -52,8 +53,14 @@ def test_home_shows_the_queue_the_failures_and_the_usage(admin, busy):
     assert timezone.now() - home["oldest_due_at"] == pytest.approx(timedelta(seconds=90), abs=timedelta(minutes=1))
     assert (home["backlog"](), [channel.endpoint.name for channel in home["failing"]]) == (2, ["bad"])
     assert "8 of 1,000" in response.text
-    listed = admin.get(url("endpoint"), {"state": "failing"}).context["cl"].result_list
-    assert list(listed) == [channel.endpoint for channel in home["failing"]]
+
+
+@pytest.mark.parametrize(("change", "failing"), [({"made_by_customer": True}, 0), ({"disabled_at": timezone.now()}, 1)])
+def test_a_figure_on_home_equals_the_list_that_it_leads_to(admin, api, busy, change, failing):
+    api.publish({}, "good", send_at=(timezone.now() + timedelta(hours=1)).isoformat())
+    Endpoint.objects.filter(name="bad").update(**change)
+    tiles = re.findall(r'href="(/admin/[^"]+)"><span>[^<]+</span><strong>(\d+)', admin.get("/admin/").text)
+    assert [(int(n), admin.get(link).context["cl"].result_count) for link, n in tiles] == [(4, 4), (failing, failing)]
 
 
 def test_home_counts_only_what_a_staff_user_may_read(busy, user_with, logged_in):

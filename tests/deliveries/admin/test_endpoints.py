@@ -169,7 +169,7 @@ def test_history_lists_page_by_cursor(admin, api):
         assert (len(first.result_list), len(second.result_list), second.older_link) == (50, 10, None)
 
 
-@pytest.mark.parametrize(("action", "said"), [("pause", "paused"), ("resume", "sending"), ("enable", "enabled")])
+@pytest.mark.parametrize(("action", "said"), [("pause", "paused"), ("resume", "no longer"), ("enable", "enabled")])
 def test_an_action_on_many_gets_one_message(admin, api, action, said):
     act(admin, "endpoint", action, *(api.endpoint("https://example.com")["id"] for _ in range(3)))
     [message] = admin.get(ENDPOINTS).context["messages"]
