@@ -2,7 +2,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from django import forms
-from django.contrib import admin
+from django.contrib import admin, messages
 from django.core.exceptions import PermissionDenied, ValidationError
 from django.db.models import Q, QuerySet
 from django.http import HttpRequest, HttpResponse
@@ -65,14 +65,16 @@ class FailureEventAdmin(NamesDestination, VisibleAdmin[FailureEvent], HistoryAdm
 
     @admin.action(description="Resubmit", permissions=["act"])
     def retry(self, request: HttpRequest, queryset: QuerySet[FailureEvent]) -> HttpResponse | None:
-        return send_again(self, request, actions.retry, _unresolved(queryset), "queued again.")
+        return send_again(self, request, actions.retry, _unresolved(request, queryset), "queued again.")
 
     @admin.action(description="Skip", permissions=["act"])
     def skip(self, request: HttpRequest, queryset: QuerySet[FailureEvent]) -> None:
-        act_on_each(request, actions.skip, _unresolved(queryset), "skipped.")
+        act_on_each(request, actions.skip, _unresolved(request, queryset), "skipped.")
 
 
-def _unresolved(events: QuerySet[FailureEvent]) -> QuerySet[Delivery]:
+def _unresolved(request: HttpRequest, events: QuerySet[FailureEvent]) -> QuerySet[Delivery]:
+    if resolved := events.exclude(resolved_at=None).count():
+        messages.warning(request, f"{resolved} already resolved.")
     return Delivery.objects.filter(pk__in=events.filter(resolved_at=None).values("delivery")).select_related("endpoint")
 
 
@@ -116,7 +118,7 @@ class JobAdmin(VisibleAdmin[Job], HistoryAdmin[Job]):
     def progress(self, job: Job) -> str:
         return format_html('<a href="{}">See how it went</a>', job.get_absolute_url())
 
-    @admin.action(description="Cancel")
+    @admin.action(description="Cancel", permissions=["act"])
     def cancel_job(self, request: HttpRequest, queryset: QuerySet[Job]) -> None:
         for job in queryset:
             jobs.cancel(actor_of(request), job)

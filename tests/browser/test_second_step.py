@@ -317,6 +317,28 @@ def test_a_form_outlives_its_login(page, operator):
     expect(page.get_by_text("The group “Typed” was added")).to_be_visible()
 
 
+def test_a_form_outlives_its_object(chromium, page, api, receiver):
+    channel = api.endpoint(receiver().url)["channels"][0]["id"]
+    # A context of its own, since the browser logs the 404 as an error.
+    with chromium.new_context(storage_state=page.context.storage_state()) as context:
+        tab = context.new_page()
+        tab.goto(urljoin(page.url, url("channel", "delete", channel)))
+        tab.get_by_role("link", name="No, take me back").click()
+        tab.fill("[name=template]", "Typed")
+        api.delete(f"/api/channels/{channel}")
+        tab.get_by_role("button", name="Preview").click()
+        expect(tab.get_by_text("this was deleted meanwhile")).to_be_visible()
+        expect(tab.locator("[name=template]")).to_have_value("Typed")
+
+
+def test_a_filter_keeps_a_search_that_was_typed(page):
+    page.goto(url("endpoint"))
+    page.fill("#searchbar", "billing")
+    page.get_by_role("link", name="Paused").click()
+    page.wait_for_url("**state=paused&q=*")
+    expect(page.locator("#searchbar")).to_have_value("billing")
+
+
 def test_a_form_waits_while_capture_is_down(chromium, page):
     # A context of its own, since the browser logs the failed request as an error.
     with chromium.new_context(storage_state=page.context.storage_state()) as context:

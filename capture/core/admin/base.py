@@ -153,6 +153,11 @@ class OperatorAdmin(SavingAdmin[M]):
             cause = f"Nothing was deleted. Delete at most {MOST_DELETED} at a time: select a page, or search first."
             self.message_user(request, cause, messages.ERROR)
             return redirect(request.get_full_path())
+        chosen = set(request.POST.getlist(ACTION_CHECKBOX_NAME))
+        if chosen and request.POST.get("select_across") != "1" and queryset.filter(pk__in=chosen).count() < len(chosen):
+            cause = "Nothing was done, because something that you chose is no longer in this list. Choose again."
+            self.message_user(request, cause, messages.WARNING)
+            return redirect(request.get_full_path())
         response = super().response_action(request, queryset, *args, **kwargs)
         if response and response.status_code == 302 and "from_button" in request.POST:
             return redirect(admin_url(self.model(pk=request.POST[ACTION_CHECKBOX_NAME])))

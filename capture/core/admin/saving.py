@@ -105,6 +105,10 @@ class SavingAdmin(admin.ModelAdmin[M]):
                 target.add_error(name if name in target.fields else None, ValidationError(errors))
             context |= self.try_out(request, stop.tried, form) if stop.tried else {}
             context["errors"] = AdminErrorList(form, formsets)
+        for name in request.FILES.keys() & context["adminform"].form.fields.keys():
+            # A browser empties a file's field, and the next Save would go through without it.
+            if not context["adminform"].form.has_error(name):
+                context["adminform"].form.add_error(name, "Choose the file again, since nothing was saved.")
         return super().render_change_form(request, context | {"trial": self.trial}, *args, **kwargs)
 
     def response_add(self, request: HttpRequest, obj: M, post_url_continue: str | None = None) -> HttpResponse:

@@ -59,6 +59,16 @@ document.addEventListener("submit", (event) => {
   if (form.matches(".switch")) keepTyped(event, new URL(`?${new URLSearchParams(new FormData(form))}`, form.action));
 }, { capture: true });
 
+// The same for the admin's lists, where a search is posted to the URL that has the filters and the order.
+document.addEventListener("click", (event) => {
+  const link = event.target.closest("#changelist-filter a, #result_list thead a");
+  const box = document.getElementById("searchbar");
+  if (!link || !box || !isEdited(box) || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  event.preventDefault();
+  box.form.action = link.href;
+  box.form.requestSubmit();
+});
+
 document.addEventListener("change", ({ target }) => {
   if (target.matches("[data-submits]")) target.form.requestSubmit();
   if (target.matches("[data-ticks]")) {

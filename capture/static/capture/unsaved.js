@@ -1,15 +1,16 @@
-// Keeps an admin form's unsaved input: the browser asks before it is left, and it is sent only while the login holds.
+// Keeps an admin form's unsaved input: the browser asks before it is left, and it is sent only while its page still opens.
 "use strict";
 {
-  const { method, probe } = document.currentScript.dataset;
+  const { method } = document.currentScript.dataset;
   // A form that came back from a POST, such as a preview, shows input that was not saved.
   const cameBack = method === "POST";
 
   // The id of the template that says why a form cannot be sent now, if there is a reason.
   async function obstacle() {
     try {
-      const answer = await fetch(probe, { method: "HEAD", redirect: "manual", cache: "no-store", signal: AbortSignal.timeout(30_000) });
-      return answer.ok ? null : answer.status >= 500 ? "unreachable" : "logged-out";
+      const answer = await fetch(location.href, { method: "HEAD", redirect: "manual", cache: "no-store", signal: AbortSignal.timeout(30_000) });
+      if (answer.type === "opaqueredirect") return "logged-out";
+      return answer.ok ? null : [403, 404].includes(answer.status) ? "gone" : "unreachable";
     } catch {
       return "unreachable";
     }

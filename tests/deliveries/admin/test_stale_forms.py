@@ -1,9 +1,12 @@
 import pytest
 from django.core import signing
+from django.core.files.uploadedfile import SimpleUploadedFile
 
-from deliveries.models import Channel, Member
+from deliveries.models import Channel, Delivery, Endpoint, Member
+from failures.models import FailureEvent
 from messages_app.models import Source
-from tests.support.admin import Page, save, url
+from tests.support.admin import Page, act, save, url
+from tests.support.working import work
 
 
 @pytest.fixture
@@ -51,3 +54,39 @@ def test_not_keeping_a_sources_old_secret_ends_it_without_a_new_one(admin, api):
     save(admin, url("source", "change", source), {"new_secret": "second"})
     save(admin, url("source", "change", source), {"keep_previous": ""})
     assert Source.objects.get().working_secrets == ["second"]
+
+
+def test_an_action_does_nothing_if_a_chosen_row_has_gone(admin, api):
+    kept, gone = (api.endpoint("https://example.com/", name=name)["id"] for name in ("Kept", "Gone"))
+    api.delete(f"/api/endpoints/{gone}")
+    assert "no longer in this list" in admin.get(act(admin, "endpoint", "pause", kept, gone).url).text
+    assert not Endpoint.objects.filter(paused=True).exists()
+
+
+def test_resubmitting_a_resolved_failure_says_so(admin, api, receiver):
+    api.endpoint(receiver(500).url, retry_delays=[])
+    api.publish()
+    work()
+    act(admin, "failureevent", "skip", event := FailureEvent.objects.get().pk)
+    assert "1 already resolved" in admin.get(act(admin, "failureevent", "retry", event).url).text
+
+
+def test_sending_again_counts_only_what_would_go_out(admin, api, wire):
+    wire("sms").send()
+    api.publish()
+    both = list(Delivery.objects.values_list("pk", flat=True))
+    assert [count for _, count in act(admin, "delivery", "replay", *both).context["billed"]] == [1]
+    assert "2 refused" in admin.get(act(admin, "delivery", "retry", *both).url).text
+
+
+@pytest.mark.parametrize("mistake", [{"project": ""}, {"frame_origins": "*"}])
+def test_a_form_that_comes_back_asks_for_its_file_again(admin, live, mistake):
+    page, logo = url("portal", "add"), SimpleUploadedFile("logo", b"\x89PNG\r\n\x1a\n")
+    typed = Page(admin.get(page)).values | {"project": live.project_id, "new_logo": logo}
+    assert "Choose the file again" in admin.post(page, typed | mistake).text
+
+
+def test_an_empty_list_says_that_roles_may_hide_rows(admin, user_with, logged_in):
+    developer = logged_in(user_with("developer", is_staff=True))
+    for page in (url("endpoint"), url("delivery")):
+        assert ["your roles" in client.get(page).text for client in (developer, admin)] == [True, False]
