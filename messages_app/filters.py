@@ -10,7 +10,7 @@ from capture.core.db.indexes import one_of
 from capture.core.filters import ListFilter, RangeFilter, TextFilter, UntilFilter, matching_any
 from deliveries.models import Addressee, Delivery
 from deliveries.models.event_types import refuse_pattern
-from deliveries.queue.searching import as_id, digests_for, fold, of_customer, singled_out, spellings
+from deliveries.queue.searching import as_id, digests_for, of_customer, singled_out, spellings, tag_spellings
 from messages_app.models import Message, MessageStatus, Tag
 from messages_app.statuses import having_status
 
@@ -23,7 +23,7 @@ SEARCH_HELP = (
 def search(messages: QuerySet[Message], text: str, actor: Actor) -> QuerySet[Message]:
     exact = Q(pk=text.lower()) | Q(event_type=text)
     exact |= one_of("customer_id", spellings(text)) | one_of("idempotency_key", [text]) | one_of("session_id", [text])
-    tagged = Tag.objects.filter(folded=fold(text)).order_by()
+    tagged = Tag.objects.filter(folded__in=tag_spellings(text)).order_by()
     owners: list[QuerySet[Any, str]] = [tagged.values_list("message", flat=True)]
     if "@" in text:
         owners.append(Message.objects.filter(of_customer(text)).values_list("pk", flat=True))

@@ -17,7 +17,7 @@ _ADDRESS = re.compile(r"[^\s*]\s?@|(?<![\w-])(?:\d\W{0,3}){7,}(?![\w-])")
 # The Message-ID of one of Capture's mails has an address's form, but is nobody's.
 _MESSAGE_ID = re.compile(rf"(?<![^\s<]){ids.PATTERN}@", re.IGNORECASE)
 # Such as an invoice's number. It may be a phone number too, so it stays out of URLs, but it is not masked.
-_PLAIN_NUMBER = re.compile(r"[1-9]\d*(?:[-/]\d+)?")
+_PLAIN_NUMBER = re.compile(r"#?[1-9]\d*(?:[-/]\d+)?")
 
 
 def is_sealed(text: str) -> bool:
@@ -31,8 +31,11 @@ def looks_like_an_address(text: str) -> bool:
 
 def seal(text: str) -> str:
     """Encrypts text that looks like an address. Any other text stays as it is."""
-    if is_sealed(text) or not looks_like_an_address(text):
-        return text
+    return text if is_sealed(text) or not looks_like_an_address(text) else encrypt(text)
+
+
+def encrypt(text: str) -> str:
+    """Seals any text."""
     return _PREFIX + _cipher().encrypt(text.encode()).decode().rstrip("=")
 
 

@@ -29,7 +29,7 @@ class DeliveriesPage(SelectionListPage[Delivery]):
     filterset_class = DeliveryFilter
     controls = ("q", "endpoint", "channel", "status", "source_kind", "range", "until")
     searches = ("q", "recipient")
-    portable = (*searches, "status", "source_kind", "range", "until")
+    portable = tuple(DeliveryFilter.base_filters)
     columns = {
         "id": "pk",
         "message": "message_id",
@@ -50,18 +50,34 @@ class DeliveriesPage(SelectionListPage[Delivery]):
     @cached_property
     def selection(self) -> Selection:
         """A link that names its rows outright opens their environment, whichever was open last."""
-        selection, query = Selection.required(self.request), self.request.GET
-        deliveries = Delivery.objects.visible_to(self.actor)
+        selection = Selection.required(self.request)
+        if self.request.GET.get("scope"):
+            return selection
+        return selection.holding(next(iter(self.named_environments().values()), None))
+
+    def named_environments(self) -> dict[str, int | None]:
+        """For each filter in force that can match in one environment only, that environment."""
+        query, deliveries = self.request.GET, Delivery.objects.visible_to(self.actor)
+        endpoints = Endpoint.objects.visible_to(self.actor)
         named = {
-            "endpoint": Endpoint.objects.visible_to(self.actor).filter(pk=query.get("endpoint")),
+            "endpoint": endpoints.filter(pk=query.get("endpoint")),
+            "channel": endpoints.filter(channels=query.get("channel")),
             "message": deliveries.filter(message=query.get("message")),
             "behind": deliveries.filter(pk=query.get("behind")),
             "held": deliveries.filter(pk__in=Ruling.objects.held_in(query.get("held", "")).values("delivery")[:1]),
         }
-        for name, rows in named.items():
-            if query.get(name) and not query.get("scope"):
-                return selection.holding(rows.values_list("environment", flat=True).first())
-        return selection
+        return {
+            name: rows.values_list("environment", flat=True).first() for name, rows in named.items() if query.get(name)
+        }
+
+    def pinned_query(self) -> QueryDict:
+        """A switch drops the filters that could match nothing where it leads."""
+        query = super().pinned_query()
+        if "switch" in self.request.GET:
+            for name, environment_id in self.named_environments().items():
+                if environment_id not in self.selection.ids:
+                    del query[name]
+        return query
 
     def readable(self) -> QuerySet[Delivery]:
         return Delivery.objects.visible_to(self.actor).for_display()

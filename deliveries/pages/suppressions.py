@@ -5,8 +5,8 @@ from django import forms
 from django.contrib import messages
 from django.core.exceptions import ValidationError
 from django.db.models import QuerySet
-from django.http import HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404, redirect
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import redirect
 from django.urls import reverse
 
 from capture.core.actors import Role
@@ -35,7 +35,9 @@ class SuppressionsPage(SelectionListPage[Suppression]):
         return Suppression.objects.visible_to(self.actor).select_related("environment__project", "channel__endpoint")
 
     def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
-        return super().get_context_data(may_edit=bool(_developed(self)), **kwargs)
+        developed = _developed(self)
+        hidden = [each for each in self.selection.environments if each not in developed]
+        return super().get_context_data(may_edit=bool(developed), hidden=hidden, **kwargs)
 
 
 class NewSuppressionForm(forms.Form):
@@ -46,10 +48,15 @@ class NewSuppressionForm(forms.Form):
 class NewSuppressionPage(SelectionPage):
     template_name = "deliveries/new_suppression.html"
     refresh_seconds = None
+    kept_fields = ("environment", "recipient")
 
     @cached_property
     def form(self) -> NewSuppressionForm:
-        form: Any = NewSuppressionForm(self.request.POST if self.request.method == "POST" else None)
+        form: Any = (
+            NewSuppressionForm(self.request.POST)
+            if self.request.POST
+            else NewSuppressionForm(initial=self.take_typed())
+        )
         form.fields["environment"].queryset = self.actor.environments()
         return form  # type: ignore[no-any-return]
 
@@ -75,14 +82,19 @@ class NewSuppressionPage(SelectionPage):
 
 class RemoveSuppression(Action):
     @cached_property
-    def entry(self) -> Suppression:
-        entries = Suppression.objects.in_force().filter(environment__in=self.actor.environments())
-        return get_object_or_404(entries, **self.kwargs)
+    def entry(self) -> Suppression | None:
+        return Suppression.objects.in_force().filter(environment__in=self.actor.environments(), **self.kwargs).first()
 
     def home(self) -> str:
+        if not self.entry:
+            raise Http404
         return list_holding(self.request, "suppressions", self.entry.environment_id)
 
     def post(self, request: HttpRequest, pk: str) -> HttpResponse:
-        delete_suppression(self.actor, self.entry)
-        messages.success(request, f"The entry for {self.entry} was removed. What was cancelled stays cancelled.")
-        return self.finish()
+        response = self.finish()
+        if self.entry:
+            delete_suppression(self.actor, self.entry)
+            messages.success(request, f"The entry for {self.entry} was removed. What was cancelled stays cancelled.")
+        else:
+            messages.info(request, "Nothing was done. That entry is no longer on the list.")
+        return response

@@ -22,6 +22,12 @@ def fold(tag: str) -> str:
     return unicodedata.normalize("NFKC", tag).casefold()
 
 
+def tag_spellings(text: str) -> list[str]:
+    """A number such as an order's is written with or without a #."""
+    bare = fold(text).removeprefix("#")
+    return [bare, f"#{bare}"]
+
+
 def as_id(text: str) -> str | None:
     """A whole id, or a delivery's id within other text, as in a mail's Message-ID."""
     found = re.fullmatch(ids.PATTERN, text.lower()) or re.search(rf"(?=dlv_){ids.PATTERN}", text.lower())
@@ -79,7 +85,7 @@ def with_readable_message(actor: Actor) -> Q:
 
 
 def search(deliveries: QuerySet[Delivery], text: str, actor: Actor) -> QuerySet[Delivery]:
-    of_message = [Q(message__tags__folded=fold(text))]
+    of_message = [Q(message__tags__folded__in=tag_spellings(text))]
     if found := as_id(text):
         direct = Q(pk=found) | Q(message=found)
     else:

@@ -15,7 +15,7 @@ from django.utils.http import urlencode
 from capture.core.actors import Role
 from capture.core.exceptions import Conflict
 from capture.core.filters import MomentField
-from capture.core.pages.lists import LONGEST_URL
+from capture.core.pages.lists import LONGEST_URL, errors_of
 from capture.core.pages.views import SupportPage
 from deliveries.models import Endpoint
 from failures import groups, orders, reports
@@ -110,7 +110,7 @@ class BulkPage(SupportPage):
 
     def _answer(self, form: OrderForm) -> HttpResponse:
         failures = self.failures
-        if errors := [f"{name}: {error}" for name, found in failures.errors.items() for error in found]:
+        if errors := errors_of(failures.form):
             return self.render_to_response(self.get_context_data(errors=errors), status=400)
         # A selection that is empty or forgotten must not turn into a whole day's failures.
         if failures.is_empty:

@@ -70,7 +70,7 @@ class TestSendPage(SupportPage):
 
     template_name = "messages_app/send_test.html"
     refresh_seconds = None
-    kept_fields = ("endpoint", "event_type")
+    kept_fields = ("endpoint", "event_type", "to")
 
     @cached_property
     def chosen(self) -> QuerySet[Endpoint]:
@@ -92,7 +92,7 @@ class TestSendPage(SupportPage):
         return super().get_context_data(
             section="messages",
             selection=self.selection,
-            form=TestSendForm(initial=self.request.GET.dict() | self.take_typed() | {"to": self._take_to()}),
+            form=TestSendForm(initial=self.request.GET.dict() | {"to": self._take_to()} | self.take_typed()),
             asks_for_address=Channel.objects.filter(
                 endpoint__in=testable(self.actor, self.selection), audience=Audience.MESSAGE, deleted_at=None
             ).exists(),
@@ -126,7 +126,8 @@ class TestSendPage(SupportPage):
         for cause in causes:
             messages.error(self.request, f"No test was sent. {cause}")
         query = self.request.GET.copy()
-        self.request.session[TYPED_TO] = sealing.seal(self.request.POST.get("to", "").replace("\0", "")[:LONGEST_KEPT])
-        for name in self.kept_fields:
+        to = self.request.POST.get("to", "").replace("\0", "")[:LONGEST_KEPT]
+        self.request.session[TYPED_TO] = sealing.encrypt(to)
+        for name in ("endpoint", "event_type"):
             query[name] = self.request.POST.get(name, "").replace("\0", "")[: 2 * settings.CAPTURE_MAX_NAME_LENGTH]
         return redirect(url_of(self.request.path, query))

@@ -215,7 +215,7 @@ def test_a_mistake_is_named_and_the_note_is_kept(outage, billing, browser):
     page = ask(browser).press("Resubmit 2", rate_per_second="0", note="Back up")
     assert "Rate limit: Ensure this value is greater than or equal to 0.001" in page.text
     assert 'value="Back up"' in page.html
-    assert "range: Select a valid choice" in see(browser, "/failed/resubmit", 400, range="2d").text
+    assert "Range: Select a valid choice" in see(browser, "/failed/resubmit", 400, range="2d").text
     assert not Job.objects.exists()
 
 

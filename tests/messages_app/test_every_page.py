@@ -132,7 +132,7 @@ def test_junk_in_the_posted_search_or_an_id_is_no_server_error(endpoint, develop
 
 
 def test_a_refused_filter_is_named(developer):
-    assert "status: Select a valid choice. lost is not" in see(developer, "/messages", 400, status="lost").text
-    assert "limit: Ensure this value is less than or equal to 500" in see(developer, "/endpoints", 400, limit=501).text
+    assert "Status: Select a valid choice. lost is not" in see(developer, "/messages", 400, status="lost").text
+    assert "Limit: Ensure this value is less than or equal to 500" in see(developer, "/endpoints", 400, limit=501).text
     assert "at most 500 characters" in submit(developer, "/deliveries", 400, q="x" * 501).text
     assert "That search is too long" in submit(developer, "/deliveries", q="x" * 50_000).text

@@ -12,6 +12,7 @@ from django.http import HttpRequest, HttpResponse, HttpResponseBase, QueryDict
 from django.shortcuts import redirect
 from django.utils.dateparse import parse_datetime
 from django.utils.decorators import method_decorator
+from django.utils.text import capfirst
 from django.views.decorators.csrf import csrf_exempt
 
 from capture.core import audit, sealing
@@ -84,8 +85,7 @@ class ListPage(SupportPage, Generic[M]):
 
     def get(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
         paging = PageForm(request.GET)
-        both = (self.filter.form, paging)
-        if errors := [f"{name}: {error}" for form in both for name, found in form.errors.items() for error in found]:
+        if errors := errors_of(self.filter.form) + errors_of(paging):
             return self.render_to_response(self.get_context_data(errors=errors, page=Page([], None)), status=400)
         if typed := self.times_without_zone():
             return redirect(self.link(**typed))
@@ -94,6 +94,9 @@ class ListPage(SupportPage, Generic[M]):
             return csv_response(self.name, list(self.columns), self._batches())
 
         page = page_of(self.filter.qs, **paging.cleaned_data)
+        if paging.cleaned_data["cursor"] and not page.rows:
+            # Its rows have stopped matching, and an empty list would say that none do.
+            return redirect(self.link())
         self.complete(page.rows)
         return self.render_to_response(self.get_context_data(page=page))
 
@@ -139,6 +142,13 @@ class ListPage(SupportPage, Generic[M]):
                 self.complete(page.rows)
             yield [cells(row) for row in page.rows]
             cursor = page.next_cursor
+
+
+def errors_of(form: forms.BaseForm) -> list[str]:
+    """Each with its field's label."""
+    return [f"{capfirst(field.label)}: {error}" for field in form for error in field.errors] + [
+        str(error) for error in form.non_field_errors()
+    ]
 
 
 def _takes_many(field: forms.Field) -> bool:

@@ -12,6 +12,7 @@ from django.utils.cache import add_never_cache_headers
 from django.views import csrf
 from django.views.generic import TemplateView, View
 
+from capture.core import sealing
 from capture.core.actors import Actor, actor_of
 from capture.core.pages import trail
 from capture.core.repeats import acts_once
@@ -27,8 +28,9 @@ class SupportView(LoginRequiredMixin, View):
 
     @classmethod
     def keep_typed(cls, request: HttpRequest) -> None:
-        """In the session, which a login carries over, since a note is too long and too private for a URL."""
-        if typed := {name: request.POST[name][:LONGEST_KEPT] for name in cls.kept_fields if name in request.POST}:
+        """In the session, which a login carries over, since a note or an address is too private for a URL."""
+        posted = [name for name in cls.kept_fields if name in request.POST]
+        if typed := {name: sealing.encrypt(request.POST[name][:LONGEST_KEPT]) for name in posted}:
             request.session["typed"] = {trail.url_of(request.path, request.GET): typed}
 
     def take_typed(self) -> dict[str, str]:
@@ -36,7 +38,7 @@ class SupportView(LoginRequiredMixin, View):
         if url not in self.request.session.get("typed", {}):
             return {}
         messages.info(self.request, NOTHING_DONE)
-        return dict(self.request.session.pop("typed")[url])
+        return {name: sealing.unseal(text) for name, text in self.request.session.pop("typed")[url].items()}
 
     @property
     def actor(self) -> Actor:
