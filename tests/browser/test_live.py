@@ -156,3 +156,32 @@ def test_a_scheduled_message_is_called_off_from_its_page(page, api, receiver, ch
     page.reload()
     expect(title(page)).to_contain_text("Cancelled")
     expect(button).to_have_count(0)
+
+
+def test_ticks_outlast_going_back_from_the_question(page, api, receiver):
+    api.endpoint(receiver(410).url)
+    for _ in range(3):
+        api.publish()
+    work()
+    page.goto("/failed")
+    chosen = page.locator("[name=event_ids]").nth(1)
+    chosen.check()
+    page.get_by_role("button", name="Skip ticked").click()
+    expect(page.get_by_role("heading", name="Skip 1 failure?")).to_be_visible()
+    page.go_back()
+    expect(chosen).to_be_checked()
+    expect(page.locator("[name=event_ids]:checked")).to_have_count(1)
+
+
+@pytest.mark.parametrize("action", ["Skip all…", "Resubmit all…", "Skip category…", "Resubmit…"])
+def test_a_bulk_action_never_passes_over_a_typed_filter(page, api, receiver, action):
+    api.endpoint(receiver(410).url)
+    for session in "ab":
+        api.publish(session_id=session)
+    work()
+    page.goto("/failed?view=error")
+    page.get_by_label("Search").fill("a")
+    page.get_by_role("link", name=action).click()
+    expect(page.locator(".chip")).to_have_text(["Search: a"])
+    page.get_by_role("link", name=action).click()
+    expect(page.get_by_role("heading", level=1)).to_contain_text(" 1 failure?")

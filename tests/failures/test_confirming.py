@@ -125,6 +125,16 @@ def test_colleagues_see_a_running_job_and_are_warned_of_it(api, outage, billing,
     assert (len(found(api)), "under way" in ask(colleague).text) == (3, False)
 
 
+def test_a_cancelled_job_does_not_claim_that_repaired_failures_are_on_failed(api, outage, billing, browser):
+    outage.fail(3)
+    job = ask(browser).press("Resubmit 3").press("Cancel the rest")
+    work()
+    api.post("/api/failed/skip", {"range": "all"})
+    work()
+    assert found(api) == []
+    assert "The others were left on Failed" in see(browser, job.url).text
+
+
 def test_a_long_selection_survives_a_reload(outage, billing, browser):
     ids = outage.fail(120)
     question = see(browser, "/failed", limit=500).press("Resubmit ticked…", event_ids=ids[:110])

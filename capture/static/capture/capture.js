@@ -51,7 +51,9 @@ function keepTyped(event, url, replaced = []) {
 document.addEventListener("click", (event) => {
   const link = event.target.closest("main a[href]:not(.back)");
   if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
-  keepTyped(event, new URL(link.getAttribute("href"), location), link.dataset.replaces?.split(" "));
+  // An action on all that is listed would cover more than what was typed. So the list is narrowed first.
+  const target = link.matches("[data-bulk]") ? location.href : link.getAttribute("href");
+  keepTyped(event, new URL(target, location), link.dataset.replaces?.split(" "));
 }, { capture: true });
 
 document.addEventListener("submit", (event) => {
@@ -91,14 +93,19 @@ function renewToken({ target }) {
 
 document.addEventListener("submit", renewToken, { capture: true });
 
-// Back loads a page afresh, and by then the browser has cut its position down to fit the page that was left.
-document.addEventListener("htmx:beforeHistoryUpdate", () => history.replaceState({ ...history.state, scrollY }, ""));
+// Back loads a page afresh, with no row ticked. By then the browser has cut its position down to fit the page that was left.
+document.addEventListener("htmx:beforeHistoryUpdate", () => {
+  const ticked = [...document.querySelectorAll("[name=event_ids]:checked")].map((box) => box.value);
+  history.replaceState({ ...history.state, left: { scrollY, ticked } }, "");
+});
 // htmx empties the state before it reloads.
-addEventListener("popstate", ({ state }) => state?.scrollY && sessionStorage.setItem("scrollY", state.scrollY));
+addEventListener("popstate", ({ state }) => state?.left && sessionStorage.setItem("left", JSON.stringify(state.left)));
 addEventListener("load", () => {
-  const left = sessionStorage.getItem("scrollY");
-  if (left) setTimeout(() => scrollTo(0, left)); // After the browser's own try.
-  sessionStorage.removeItem("scrollY");
+  const left = JSON.parse(sessionStorage.getItem("left"));
+  sessionStorage.removeItem("left");
+  if (!left) return;
+  for (const box of document.getElementsByName("event_ids")) box.checked = left.ticked.includes(box.value);
+  if (left.scrollY) setTimeout(() => scrollTo(0, left.scrollY)); // After the browser's own try.
 });
 
 // Without this, a click would seem to do nothing while the server is away.
