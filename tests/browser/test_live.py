@@ -158,6 +158,21 @@ def test_a_scheduled_message_is_called_off_from_its_page(page, api, receiver, ch
     expect(button).to_have_count(0)
 
 
+@pytest.mark.parametrize("path", ["/messages", "/deliveries", "/failed"])
+def test_an_export_never_passes_over_a_typed_filter(page, api, receiver, path):
+    api.endpoint(receiver(410).url)
+    wanted, other = (api.publish()["id"] for _ in range(2))
+    work()
+    page.goto(path)
+    page.get_by_label("Search").fill(wanted)
+    page.get_by_role("link", name="Export CSV").click()
+    expect(page.locator(".chip")).to_contain_text(["Search"])
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Export CSV").click()
+    exported = download.value.path().read_text()
+    assert (wanted in exported, other in exported) == (True, False)
+
+
 def test_ticks_outlast_going_back_from_the_question(page, api, receiver):
     api.endpoint(receiver(410).url)
     for _ in range(3):

@@ -38,7 +38,7 @@ class Command(BaseCommand):
         except User.DoesNotExist:
             raise CommandError(f"There is no user {user!r}.") from None
         except Environment.DoesNotExist:
-            raise CommandError(f"There is no project {project!r}.") from None
+            raise CommandError(f"There is no project {project!r}. Give a project's slug with --project.") from None
         except ValidationError as error:
             option = "--name: " if "name" in error.message_dict else ""
             raise CommandError(option + " ".join(error.messages)) from None

@@ -32,7 +32,7 @@ class Command(BaseCommand):
                 if role in PROJECT_ROLES:
                     set_role(CAPTURE, account, Project.objects.get(slug=slug), role)
         except Project.DoesNotExist:
-            raise CommandError(f"There is no project {slug!r}.") from None
+            raise CommandError(f"There is no project {slug!r}. Give a project's slug with --project.") from None
         except ValidationError as error:
             raise CommandError(" ".join(error.messages)) from None
         return f"Made the service account {account}. `capture createkey` gives it a key."

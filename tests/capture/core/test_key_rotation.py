@@ -54,7 +54,7 @@ def test_rotating_the_key_file_changes_no_secret_and_no_digest(api, hook, monkey
     [old] = encryption.read_keys()
     before, digest = secrets_under(old), models.keyed_digest("ada@example.com")
 
-    assert rotate().startswith("Encrypted every secret (6) with a new key")
+    assert rotate().startswith("Encrypted every stored secret and private value (6) with a new key")
     new, kept = encryption.read_keys()
     assert (kept, secrets_under(new)) == (old, before)
     rotate("--retire")

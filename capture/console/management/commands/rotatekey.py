@@ -56,4 +56,4 @@ class Command(BaseCommand):
     def _encrypt_again(self) -> str:
         count = rotation.encrypt_again()
         audit.record(CAPTURE, "rotate_encryption_key", note=f"{count} secrets, by command")
-        return f"Encrypted every secret ({count:,})"
+        return f"Encrypted every stored secret and private value ({count:,})"
