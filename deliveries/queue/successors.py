@@ -7,6 +7,7 @@ A channel that does not let them unsubscribe may carry receipts, so it takes ove
 """
 
 from collections.abc import Collection, Sequence
+from functools import partial
 from typing import Any
 
 from django.db.models import QuerySet
@@ -19,12 +20,11 @@ from deliveries.transports.unsubscribing import UNSUBSCRIBE
 def hand_over(endpoint: Endpoint, just_deleted: Collection[Channel] = ()) -> None:
     """Call it once, after all of a write's changes to channels. Two channels are compared only the first time."""
     ever = list(_channels_ever_of(endpoint))
-    lists = [each for each in ever if each.offers_unsubscribe]
+    lists, live = [each for each in ever if each.offers_unsubscribe], [each for each in ever if not each.deleted_at]
     for old in (each for each in ever if each.deleted_at):
-        again = _over_again(old, ever, just_deleted)
-        newer = [each for each in ever if each.created_at > old.created_at and (each in lists or each in again)]
-        if undecided := [each for each in newer if not each.deleted_at and each.pk not in old.successors]:
-            candidates = undecided + [each for each in newer if each.pk in _successors_of(old)]
+        may_follow = partial(_may_follow, old, ever, just_deleted)
+        if undecided := [each for each in live if each.pk not in old.successors and may_follow(each)]:
+            candidates = undecided + [each for each in ever if old.successors.get(each.pk) and may_follow(each)]
             chosen = _plainly_the_same(old, candidates, lists) or candidates
             old.successors |= {each.pk: each in chosen for each in undecided}
             Channel.objects.filter(pk=old.pk).update(successors=old.successors)
@@ -65,18 +65,24 @@ def _successors_of(channel: Channel) -> set[str]:
     return {pk for pk, takes_over in channel.successors.items() if takes_over}
 
 
-def _over_again(old: Channel, ever: Sequence[Channel], just_deleted: Collection[Channel]) -> list[Channel]:
-    """A later channel that sends the same mail, and has the old one's name or is alone in taking its place."""
+def _may_follow(old: Channel, ever: Sequence[Channel], just_deleted: Collection[Channel], new: Channel) -> bool:
+    if new.created_at <= old.created_at:
+        return False
+    if new.offers_unsubscribe:
+        return True
+    if _began_before_end(new, old) or _mail_of(new) != _mail_of(old):
+        return False
+    # With no filter or template, `unsubscribe` is all that tells a list from receipts.
+    if old.offers_unsubscribe and all(kind == "name" for kind, *_ in _marks(old)):
+        return False
+    return new.name == old.name or (old in just_deleted and _is_swapped_alone(old, ever, just_deleted))
+
+
+def _is_swapped_alone(old: Channel, ever: Sequence[Channel], just_deleted: Collection[Channel]) -> bool:
+    """Of the channels that send the same mail, only this one went, and only one came."""
     alike = [each for each in ever if each != old and _mail_of(each) == _mail_of(old)]
     later = [each for each in alike if not _began_before_end(each, old)]
-    is_renamed = len(later) == 1 and old in just_deleted and not any(each in just_deleted for each in alike)
-    # With no filter or template, `unsubscribe` is all that tells a list from receipts.
-    has_content = any(kind != "name" for kind, *_ in _marks(old))
-    return [
-        each
-        for each in later
-        if (is_renamed or each.name == old.name) and (has_content or each.offers_unsubscribe == old.offers_unsubscribe)
-    ]
+    return len(later) == 1 and not any(each in just_deleted for each in alike)
 
 
 def _mail_of(channel: Channel) -> list[Any]:
