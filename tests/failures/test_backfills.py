@@ -336,7 +336,7 @@ def test_a_cancelled_one_leads_to_the_next_and_metrics_accounts_for_both(api, br
     assert 'value="500.0"' in question.html
     question.press("Send 3", **question.times)
     work()
-    assert "Of the 3 that you confirmed, 3 had been dealt with" in stale.press("Send 3", **stale.times).text
+    assert "None of these is left to send" in stale.press("Send 3", **stale.times).text
 
     metrics = see(browser, "/metrics")
     assert (metrics.tiles["Accepted"], metrics.tiles["Delivered"]) == ("7", "4")
