@@ -55,6 +55,12 @@ def test_a_script_pipes_its_json_in_and_gets_the_id(send, served, monkeypatch, c
     assert "--to" in output.err
 
 
+def test_options_may_stand_on_either_side_of_the_file(send, served, tmp_path):
+    (path := tmp_path / "event.json").write_text("[1]")
+    message = Message.objects.get(pk=call_command("send", "backup.done", "--tag", "a", str(path), "--tag", "b"))
+    assert (message.payload, message.tags.count()) == ("[1]", 2)
+
+
 def test_a_message_is_scheduled_under_a_key(send, served):
     time = timezone.now() + timedelta(days=1)
     message = Message.objects.get(pk=send(b"{}", f"--send-at={time}", "--supersedes-key=backup"))

@@ -38,6 +38,12 @@ class Command(BaseCommand):
     help = "Publishes a JSON file or standard input through the API, and prints the message's id."
     requires_system_checks = []
 
+    def create_parser(self, prog_name: str, subcommand: str, **kwargs: Any) -> CommandParser:
+        parser = super().create_parser(prog_name, subcommand, **kwargs)
+        # Python 3.11's plain parsing refuses an optional FILE that comes after an option.
+        parser.parse_args = parser.parse_intermixed_args  # type: ignore[method-assign]
+        return parser
+
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("event_type", metavar="EVENT_TYPE")
         parser.add_argument("file", metavar="FILE", nargs="?", default="-", help="default: standard input")
