@@ -18,7 +18,7 @@ _REPLACEMENTS = [
 ]
 # A status or an error code is the cause itself. Only its place tells it from other numbers.
 _CODE = r"""
-    \b(?i:[a-z]{2}TP(?:/[\d.]+)?|status|(?:status|error)?_?code|error|errno)[\s":=\#(\[]*\d{1,5}\b  # HTTP 502, code: 21211
+    \b(?i:[a-z]{2}TP(?:/[\d.]+)?|status|(?:status|error)?_?code|error|errno)[\s":=\#(\[]*\d{1,5}\b
     | \b(?i:answered|returned|responded|replied|said|got|received|with|upstream):?\ [3-5]\d\d\b
     | \b[45]\d\d(?=:?\ [A-Z]|[ -][45]\.\d)  # 502 Bad Gateway, 550 5.1.1
     | \([45]\d\d\)
