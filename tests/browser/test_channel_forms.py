@@ -4,6 +4,7 @@ from deliveries.models import Channel, Connection, Member
 from tests.browser.test_first_hour import fill, save
 from tests.support import providers, sms_provider
 from tests.support.api import Api
+from tests.support.browsers import submit
 
 
 def test_a_form_shows_and_sends_only_the_fields_of_the_chosen_kind(browse, operator):
@@ -48,7 +49,7 @@ def test_each_kind_has_its_own_url_field(browse, operator, api, receiver):
     press_save(page)
     expect(page.locator(".form-row.errors:visible")).to_contain_text(["starts with https://"])
     page.get_by_label("Server URL").fill(server.origin)
-    page.get_by_role("button", name="Preview").click()
+    submit(page, "Preview")
     expect(page.locator("pre.payload").first).to_have_text("Boiler\nIt is cold")
     save(page)
     values = Channel.objects.get(kind="telegram").connection.values

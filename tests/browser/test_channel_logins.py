@@ -2,6 +2,7 @@ import trustme
 from playwright.sync_api import expect
 
 from deliveries.models import Connection
+from tests.support.browsers import submit
 
 
 def test_a_channel_s_logins_are_entered_corrected_and_removed(browse, operator, api, receiver):
@@ -21,10 +22,10 @@ def test_a_channel_s_logins_are_entered_corrected_and_removed(browse, operator, 
         inline.get_by_label(label).fill(value)
     inline.get_by_label("Client certificate").fill(issued.private_key_and_cert_chain_pem.bytes().decode())
     inline.get_by_label("Client key").fill(trustme.CA().private_key_pem.bytes().decode())
-    page.get_by_role("button", name="Save and continue editing").click()
+    submit(page, "Save and continue editing")
     expect(inline.get_by_text("The key does not belong to the certificate.")).to_be_visible()
     inline.get_by_label("Client key").fill(issued.private_key_pem.bytes().decode())
-    page.get_by_role("button", name="Save and continue editing").click()
+    submit(page, "Save and continue editing")
     expect(page.get_by_text("whsec_").or_(page.get_by_text("successfully")).first).to_be_visible()
     connection = Connection.objects.get()
     assert connection.secrets_set == ["url", "oauth2", "client_certificate", "client_key"]
@@ -33,6 +34,6 @@ def test_a_channel_s_logins_are_entered_corrected_and_removed(browse, operator, 
     assert "hush" not in page.content()
     for box in ("Remove the OAuth login settings", "Remove the client certificate and client key"):
         page.get_by_label(box).check()
-    page.get_by_role("button", name="Save and continue editing").click()
+    submit(page, "Save and continue editing")
     expect(page.get_by_label("Token URL")).to_be_hidden()
     assert Connection.objects.get().secrets_set == ["url"]

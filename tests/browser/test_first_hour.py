@@ -3,6 +3,7 @@ from contextlib import closing
 from playwright.sync_api import expect
 
 from capture.core.models import AuditEntry
+from tests.support.browsers import submit
 from tests.support.mailbox import Mailbox
 from tests.support.working import work
 
@@ -26,7 +27,7 @@ def pick(page, name, text):
 
 
 def save(page, button="Save"):
-    page.get_by_role("button", name=button, exact=True).click()
+    submit(page, button)
     expect(page.locator(".messagelist .success")).to_be_visible()
 
 
@@ -50,7 +51,7 @@ def test_an_operators_first_hour_needs_only_the_admin(browse, operator, client):
     fill(page, name="Shop backend")
     pick(page, "user", "shop-backend")
     page.get_by_label("Environment").select_option(label="Shop · live")
-    page.get_by_role("button", name="Save", exact=True).click()
+    submit(page)
     key = page.locator("#secret").inner_text()
 
     with closing(Mailbox()) as mailbox:

@@ -6,6 +6,7 @@ from playwright.sync_api import expect
 from deliveries.models import Channel
 from tests.browser.test_first_hour import save
 from tests.support import sms_provider
+from tests.support.browsers import submit
 from tests.support.mailbox import Mailbox
 from tests.support.working import work
 
@@ -21,7 +22,7 @@ def test_a_channel_is_opened_to_anyone_tested_and_sent_a_file(api, operator, bro
         page.get_by_label("Kind").select_option("mail")
         page.get_by_label("Connection:").select_option(connection["id"])
         page.get_by_label("Delivers to").select_option("message")
-        page.get_by_role("button", name="Save and continue editing").click()
+        submit(page, "Save and continue editing")
         expect(page.get_by_text("was added successfully")).to_be_visible()
         assert Channel.objects.get(deleted_at=None).audience == "message"
 
@@ -64,7 +65,7 @@ def test_a_channel_for_login_codes_has_no_member_boxes_and_no_throttle(api, oper
         audience.select_option(choice)
         expect(most).to_have_value(offered)
         expect(members).to_be_visible(visible=choice == "members")
-    page.get_by_role("button", name="Save", exact=True).click()
+    submit(page)
     expect(page.locator(".field-name .errorlist")).to_be_visible()
     expect(members).to_be_hidden()
     page.fill("[name=name]", "Codes")

@@ -15,6 +15,7 @@ from tests.browser.conftest import PASSWORD
 from tests.browser.test_first_hour import fill
 from tests.support.access import set_role
 from tests.support.admin import url
+from tests.support.browsers import submit
 from tests.support.mailbox import Mailbox
 from tests.support.working import work
 
@@ -24,11 +25,6 @@ SMTP = {"kind": "smtp", "name": "Mail", "host": "127.0.0.1", "port": 25, "from_a
 @pytest.fixture
 def page(browse, operator):
     return browse(operator)
-
-
-def press(page, label="Save"):
-    with page.expect_navigation():
-        page.get_by_role("button", name=label, exact=True).click()
 
 
 def choose(page, name, text):
@@ -47,9 +43,9 @@ def test_a_stale_tab_does_not_bring_back_an_operator_or_a_deactivated_user(page,
         tab.goto(url("user", "change", user.pk))
     other.get_by_label("Operator").uncheck()
     other.get_by_label("Active").uncheck()
-    press(other)
+    submit(other)
     fill(page, first_name="Ada")
-    press(page)
+    submit(page)
     expect(page.get_by_text("Active is now off; Operator is now off")).to_be_visible()
     user.refresh_from_db()
     assert (user.first_name, user.is_superuser, user.is_active) == ("Ada", False, False)
@@ -59,11 +55,11 @@ def test_back_and_save_does_not_undo_anothers_save(page, user_with):
     user = user_with()
     page.goto(url("user", "change", user.pk))
     page.get_by_label("Operator").check()
-    press(page)
+    submit(page)
     User.objects.filter(pk=user.pk).update(is_superuser=False, is_active=False)
     page.go_back()
     fill(page, first_name="Ada")
-    press(page)
+    submit(page)
     user.refresh_from_db()
     assert (user.first_name, user.is_superuser, user.is_active) == ("Ada", False, False)
 
@@ -73,10 +69,10 @@ def test_a_stale_tab_says_what_changed_and_keeps_what_was_typed(page, api):
     page.goto(url("endpoint", "change", endpoint["id"]))
     api.patch(f"/api/endpoints/{endpoint['id']}", {"name": "Theirs", "customer_id": "c1"})
     fill(page, name="Mine")
-    press(page)
+    submit(page)
     expect(page.get_by_text("Name is now “Theirs”")).to_be_visible()
     assert Endpoint.objects.get().name == "Theirs"
-    press(page)
+    submit(page)
     assert Endpoint.objects.values_list("name", "customer_id").get() == ("Mine", "c1")
 
 
@@ -86,9 +82,9 @@ def test_a_typed_secret_outlasts_a_mistake_in_another_field(page, api):
     for name, made, field in (("connection", connection, "password"), ("source", source, "new_secret")):
         page.goto(url(name, "change", made["id"]))
         fill(page, name="", **{field: "fresh"})
-        press(page)
+        submit(page)
         fill(page, name="Corrected")
-        press(page)
+        submit(page)
     assert (Connection.objects.get().values["password"], Source.objects.get().secret) == ("fresh", "fresh")
 
 
@@ -98,9 +94,9 @@ def test_a_shorter_period_is_confirmed_above_what_was_typed(page, live, user_wit
     fill(page, name="", retention_days="1")
     choose(page, "add_user", user.username)
     page.select_option("[name=add_user_role]", "viewer")
-    press(page)
+    submit(page)
     fill(page, name="Shop")
-    press(page)
+    submit(page)
     expect(page.locator("[name=retention_days]")).to_have_value("1")
     expect(page.locator(".errornote")).to_have_count(0)
     project.refresh_from_db()
@@ -108,10 +104,10 @@ def test_a_shorter_period_is_confirmed_above_what_was_typed(page, live, user_wit
 
     page.get_by_label("Yes, shorten it").check()
     fill(page, retention_days="10")
-    press(page)
+    submit(page)
     expect(page.locator(".shortening")).to_contain_text("for 10 days")
     page.get_by_label("Yes, shorten it").check()
-    press(page)
+    submit(page)
     project.refresh_from_db()
     assert (project.name, project.retention_days) == ("Shop", 10)
     assert [(holder, role) for holder, _, role in grants_of(project)] == [(user, "viewer")]
@@ -122,9 +118,9 @@ def test_back_after_removing_a_member_removes_nobody_else(page, api):
     endpoint = api.endpoint({"kind": "mail", "connection": connection, "members": ["ada@b.org", "alan@b.org"]})
     page.goto(url("channel", "change", endpoint["channels"][0]["id"]))
     fill(page, remove_members="alan@b.org")
-    press(page)
+    submit(page)
     page.go_back()
-    press(page)
+    submit(page)
     assert [member.address for member in Member.objects.all()] == ["ada@b.org"]
 
 
@@ -133,9 +129,9 @@ def test_back_after_removing_a_role_promotes_nobody(page, api, user_with):
     leaving, staying = user_with("contributor", endpoint), user_with("reader", endpoint)
     page.goto(url("endpoint", "change", endpoint["id"]))
     page.get_by_label(f"User {leaving}").select_option(label="Remove this role")
-    press(page)
+    submit(page)
     page.go_back()
-    press(page)
+    submit(page)
     assert roles_on(endpoint) == {staying.username: "reader"}
 
 
@@ -146,11 +142,11 @@ def test_stale_and_repeated_roles_give_errors_that_can_be_seen(page, api, user_w
     api.delete(f"/api/endpoints/{endpoint['id']}/roles/{gone}")
     newcomer = user_with("contributor", endpoint)
     page.get_by_label(f"User {gone}").select_option("contributor")
-    press(page)
+    submit(page)
     expect(page.get_by_text("Someone removed what you changed")).to_be_visible()
     choose(page, "add_user", newcomer.username)
     page.select_option("[name=add_user_role]", "reader")
-    press(page)
+    submit(page)
     expect(page.get_by_text(f"{newcomer} is already Contributor")).to_be_visible()
     assert roles_on(endpoint) == {newcomer.username: "contributor"}
 
@@ -163,9 +159,9 @@ def test_more_roles_than_a_request_takes_fields_can_be_saved(page, api, user_wit
     set_role(users[1], Endpoint.objects.get(), "contributor")
     page.get_by_label(f"User {users[0]}:").select_option("contributor")
     fill(page, name="")
-    press(page)
+    submit(page)
     fill(page, name="Corrected")
-    press(page)
+    submit(page)
     expect(page.get_by_text(f"User {users[1]} is now “contributor”")).to_be_visible()
     assert roles_on(endpoint) == {user.username: "contributor" if user in users[:2] else "reader" for user in users}
 
@@ -177,7 +173,7 @@ def test_leaving_asks_before_it_drops_a_chosen_group(page, user_with):
     page.on("dialog", lambda dialog: dialog.dismiss())
     with page.expect_event("dialog"):
         page.get_by_role("link", name="Overview").click(no_wait_after=True)
-    press(page)
+    submit(page)
     assert user.groups.get() == group
 
 
@@ -218,7 +214,7 @@ def test_reloading_a_new_key_or_secret_shows_the_same_one(page, user_with):
     fill(page, name="App")
     choose(page, "user", user.username)
     page.select_option("[name=environment]", index=1)
-    press(page)
+    submit(page)
     expect(page.get_by_text(f"{user} has no role")).to_be_visible()
     key = page.locator("#secret").inner_text()
     page.reload()
@@ -228,7 +224,7 @@ def test_reloading_a_new_key_or_secret_shows_the_same_one(page, user_with):
     page.select_option("[name=environment]", index=1)
     page.select_option("[name=provider]", "github")
     fill(page, name="CI")
-    press(page)
+    submit(page)
     page.reload()
     expect(page.locator("#secret")).to_have_text(Source.objects.get().secret)
 
@@ -240,7 +236,7 @@ def test_test_connection_tries_what_is_on_screen_and_keeps_it(page, api, request
     connection = api.post("/api/connections", working, expect=201)
     page.goto(url("connection", "change", connection["id"]))
     page.select_option("[name=security]", "tls")
-    press(page, "Test connection")
+    submit(page, "Test connection")
     expect(page.get_by_text("The settings below do not work")).to_be_visible()
     expect(page.locator("[name=security]")).to_have_value("tls")
     assert Connection.objects.get().values["security"] == working["security"]
@@ -251,16 +247,16 @@ def test_preview_uses_what_is_typed_and_what_it_calls_broken_is_not_saved(page, 
     api.publish({"text": "hello"})
     page.goto(url("channel", "change", channel["id"]))
     page.fill("[name=template]", "{{ payload.a.b }}")
-    press(page, "Preview")
+    submit(page, "Preview")
     expect(page.locator(".errornote")).to_contain_text("failed on line 1")
-    press(page)
+    submit(page)
     assert Channel.objects.get().template == ""
 
     page.fill("[name=template]", "Typed {{ payload.text }}")
-    press(page, "Preview")
+    submit(page, "Preview")
     expect(page.locator("pre", has_text="Typed hello")).to_be_visible()
     fill(page, message="not an id")
-    press(page)
+    submit(page)
     assert Channel.objects.get().template == "Typed {{ payload.text }}"
     assert AuditEntry.objects.get(action="change_channel").changes.keys() == {"template"}
 
@@ -270,7 +266,7 @@ def test_send_test_asks_for_an_event_type_and_sends_its_example(page, api, live,
     endpoint = api.endpoint({"kind": "webhook", "url": hook.url, "template": '{"n": {{ payload.order.id }}}'})
     EventType.objects.create(project=live.project, name="order.paid", example_payload='{"order": {"id": 7}}')
     page.goto(url("endpoint", "change", endpoint["id"]))
-    press(page, "Send test")
+    submit(page, "Send test")
     page.get_by_role("button", name="order.paid").click()
     page.get_by_role("button", name="Send", exact=True).click()
     expect(page.get_by_text("A test was queued")).to_be_visible()
@@ -292,13 +288,13 @@ def test_a_button_beside_a_form_asks_before_it_drops_what_was_typed(page, api, r
     page.goto(url("endpoint", "change", api.endpoint(receiver().url)["id"]))
     asked = []
     page.on("dialog", lambda dialog: (asked.append(dialog.type), dialog.dismiss()))
-    press(page, "Pause")
+    submit(page, "Pause")
     expect(page.get_by_role("button", name="Resume")).to_be_visible()
     page.wait_for_load_state()
     page.fill("[name=name]", "Typed")
     with page.expect_event("dialog"):
         page.get_by_role("button", name="Resume").click(no_wait_after=True)
-    press(page)
+    submit(page)
     expect(page.get_by_text("was changed successfully")).to_be_visible()
     assert (asked, Endpoint.objects.get().name, Endpoint.objects.get().paused) == (["beforeunload"], "Typed", True)
 
@@ -312,8 +308,8 @@ def test_a_form_outlives_its_login(page, operator):
         page.get_by_role("link", name="Log in again in a new tab").click()
     opened.value.get_by_label("Username").fill(operator.username)
     opened.value.get_by_label("Password").fill(PASSWORD)
-    press(opened.value, "Log in")
-    press(page)
+    submit(opened.value, "Log in")
+    submit(page)
     expect(page.get_by_text("The group “Typed” was added")).to_be_visible()
 
 
@@ -349,7 +345,7 @@ def test_a_form_waits_while_capture_is_down(chromium, page):
         tab.get_by_role("button", name="Save", exact=True).click()
         expect(tab.get_by_text("Capture cannot be reached")).to_be_visible()
         context.set_offline(False)
-        press(tab)
+        submit(tab)
         expect(tab.get_by_text("The group “Typed” was added")).to_be_visible()
 
 
@@ -361,9 +357,9 @@ def test_a_new_user_s_password_survives_a_mistake(page):
         "password2": "a long pass phrase",
     }.items():
         page.fill(f"[name={name}]", value)
-    press(page)
+    submit(page)
     expect(page.locator(".errornote")).to_be_visible()
     page.fill("[name=username]", "ab")
-    press(page)
+    submit(page)
     expect(page.get_by_text("was added successfully")).to_be_visible()
     assert User.objects.get(username="ab").check_password("a long pass phrase")

@@ -4,6 +4,7 @@ from playwright.sync_api import expect
 from deliveries.models import Channel, Member
 from deliveries.queue.opt_outs import link_for
 from tests.access.conftest import SMTP
+from tests.support.browsers import submit
 from tests.support.working import work
 
 ADDRESS, MASK = "ada.lovelace@example.com", "a***@example.com"
@@ -53,8 +54,7 @@ def test_a_recipient_unsubscribes_on_a_phone(api, news, browse, operator, live_s
     page = browse(operator, viewport={"width": 390, "height": 800})
     page.goto(f"/admin/deliveries/channel/{news['channels'][0]['id']}/change/")
     page.get_by_label("Let recipients unsubscribe").check()
-    page.get_by_role("button", name="Save", exact=True).click()
-    page.wait_for_url("**/channel/")
+    submit(page)
     page.context.clear_cookies()
 
     settings.CAPTURE_PUBLIC_URL = live_server.url

@@ -5,6 +5,7 @@ from deliveries.models import Channel, Period
 from messages_app import summaries
 from tests.browser.test_first_hour import save
 from tests.support import sms_provider
+from tests.support.browsers import submit
 from tests.support.working import work
 
 
@@ -29,7 +30,7 @@ def test_an_sms_channel_is_offered_a_throttle(browse, operator, api, receiver):
     page.goto(form)
     most.fill("0")
     key.fill("{{ payload.host }}")
-    page.get_by_role("button", name="Save", exact=True).click()
+    submit(page)
     expect(page.locator(".field-throttle .errorlist")).to_contain_text("A key is a bare expression")
     key.fill("payload.host")
     save(page)
@@ -38,12 +39,12 @@ def test_an_sms_channel_is_offered_a_throttle(browse, operator, api, receiver):
     page.goto(form)
     api.patch(f"/api/channels/{Channel.objects.get().pk}", {"throttle": {"max": 1, "per_seconds": 60}})
     page.fill("[name=name]", "Texts")
-    page.get_by_role("button", name="Save", exact=True).click()
+    submit(page)
     assert Channel.objects.get().throttle == {"max": 1, "per_seconds": 60}
 
     page.goto(form)
     seconds.fill("")
-    page.get_by_role("button", name="Save", exact=True).click()
+    submit(page)
     expect(page.locator(".field-throttle .errorlist")).to_contain_text("needs both")
     most.fill("")
     save(page)

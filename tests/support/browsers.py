@@ -12,3 +12,9 @@ def chromium_program():
 
 def launch(playwright, *arguments):
     return playwright.chromium.launch(executable_path=chromium_program(), args=arguments)
+
+
+def submit(page, label="Save"):
+    """Waits for the next page. An admin form is sent only after a check, so the click alone does not."""
+    with page.expect_navigation():
+        page.get_by_role("button", name=label, exact=True).click()
