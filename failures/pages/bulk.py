@@ -67,7 +67,7 @@ class BulkPage(SupportPage):
     def keep_typed(cls, request: HttpRequest) -> None:
         super().keep_typed(request)
         if "event_ids" in request.POST:
-            request.session["ticked"] = _keep_selection(request)
+            request.session[f"ticked {request.path}"] = _keep_selection(request)
 
     @cached_property
     def earlier_job(self) -> Job | None:
@@ -97,8 +97,8 @@ class BulkPage(SupportPage):
         return reverse("failed", query={"range": "all"})
 
     def get(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
-        if not request.GET and "ticked" in request.session:
-            return redirect(request.session.pop("ticked"))
+        if not request.GET and (question := request.session.pop(f"ticked {request.path}", None)):
+            return redirect(question)
         job = self.earlier_job
         earlier = {"note": job.note, "rate_per_second": job.rate_per_second} if job else {}
         return self._answer(OrderForm(initial=earlier | self.take_typed()))
