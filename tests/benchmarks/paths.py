@@ -28,7 +28,7 @@ _LISTS = [
     *(f"endpoints?{query}" for query in ("customer_id=customer-7", "health=failing")),
 ]
 _FAILED = ["", "?range=all&view=endpoint&split=endpoint", "?view=error", "?error=store+7", "?cursor={failure}"]
-_FAILED += ["/resubmit?range=all", "/skip?range=all"]
+_FAILED += ["?range=all&q={delivery}", "?range=all&q=none", "/resubmit?range=all", "/skip?range=all"]
 _ADMIN = [
     "",
     *(f"deliveries/delivery/{query}" for query in ("", "?cursor={delivery}", "?status=failed", "?q={message}")),
