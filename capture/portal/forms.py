@@ -8,10 +8,9 @@ from django.core import signing
 from django.core.exceptions import BadRequest, ValidationError
 
 from capture.core.filters import MomentField
-from deliveries.admin.settings import sections, setting_fields, with_cleared
+from deliveries.admin.settings import help_for, sections, setting_fields, with_cleared
 from deliveries.models import Channel, Connection, Endpoint
 from deliveries.models.event_types import ANY
-from deliveries.transports.kind import Setting
 from deliveries.transports.kinds import FOR_CUSTOMERS
 from failures.pages.spans import SpanForm
 from messages_app.models import EventType
@@ -100,7 +99,8 @@ class ChannelForm(Form):
         self.declared = {each.name: each for each in self.connection.transport.settings}
         for name, each in self.declared.items():
             is_kept = each.is_secret and self.connection.values[name] != each.when_unset
-            self.fields[name].help_text = _help_for(each, is_kept=is_kept)
+            # The page says once, and not for each field, that secrets are not shown again.
+            self.fields[name].help_text = help_for(each, is_kept=is_kept, warns_of_hiding=False)
         url = self.fields["url"]
         url.widget.attrs |= {"inputmode": "url", "placeholder": "https://example.com/webhooks"}
         url.help_text = "It may hold a secret, so only its host is shown afterwards."
@@ -111,7 +111,7 @@ class ChannelForm(Form):
     def refuse(self, name: str, errors: Any) -> None:
         super().refuse(name, errors)
         if name in self.declared and not self.data.get(self.add_prefix(name)):
-            self[name].help_text = _help_for(self.declared[name], is_kept=False)
+            self[name].help_text = help_for(self.declared[name], is_kept=False, warns_of_hiding=False)
 
     @property
     def advanced(self) -> dict[str, list[forms.BoundField]]:
@@ -126,16 +126,6 @@ class ChannelForm(Form):
     def changes(self) -> dict[str, Any]:
         typed = {name: value for name, value in self.cleaned_data.items() if value}
         return with_cleared(self.connection, typed) | {"kind": FOR_CUSTOMERS.name}
-
-
-def _help_for(setting: Setting, *, is_kept: bool) -> str:
-    """The page says once, and not for each field, that secrets are not shown again."""
-    sentences = (
-        "One Name: value on each line." * (setting.takes is dict),
-        setting.help_text,
-        "Leave it empty to keep it." * is_kept,
-    )
-    return " ".join(filter(None, sentences))
 
 
 class ConfirmationForm(SpanForm):

@@ -6,6 +6,7 @@ from typing import Any
 
 from django import forms
 from django.utils.html import escape
+from django.utils.safestring import SafeString
 from django.utils.text import slugify
 
 from capture.core.admin.forms import WriteForm, replacing, secret_input, shown_widget
@@ -128,14 +129,22 @@ def _removable(connection: Connection) -> dict[str, list[Setting]]:
     return found
 
 
+def help_for(setting: Setting, *, is_kept: bool, warns_of_hiding: bool = True) -> SafeString:
+    sentences = (
+        "One Name: value on each line." * (setting.takes is dict),
+        setting.help_text,
+        "It is never shown again." * (setting.is_secret and warns_of_hiding),
+        "Leave it empty to keep it." * is_kept,
+    )
+    return escape(" ".join(filter(None, sentences)))
+
+
 def _field_for(setting: Setting, value: Any, *, is_kept: bool = False) -> forms.Field:
-    help_text = escape(setting.help_text) + " It is never shown again." * setting.is_secret
-    help_text += " Leave it empty to keep it." * is_kept
     options: dict[str, Any] = {
         "label": setting.label,
         "required": setting.is_required and not is_kept,
         "initial": None if setting.is_secret else value,
-        "help_text": help_text,
+        "help_text": help_for(setting, is_kept=is_kept),
     }
     if setting.choices:
         return forms.ChoiceField(choices=list(setting.choices.items()), **options)
@@ -144,7 +153,6 @@ def _field_for(setting: Setting, value: Any, *, is_kept: bool = False) -> forms.
     if setting.takes is int:
         return forms.IntegerField(**options)
     if setting.takes is dict:
-        options["help_text"] = f"One Name: value on each line.{help_text}"
         return HeadersField(**options)
     if setting.has_lines:
         lines = forms.Textarea({"rows": 4, "class": "vLargeTextField", "autocomplete": "off", "spellcheck": "false"})
