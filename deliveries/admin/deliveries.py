@@ -19,6 +19,7 @@ from deliveries.queue import transitions
 from deliveries.queue.searching import search
 from deliveries.queue.transitions import RefusedError
 from deliveries.queue.waits import attach_waits
+from deliveries.transports.kind import Kind
 from deliveries.transports.kinds import KINDS
 
 QUEUED = "queued"
@@ -45,10 +46,7 @@ def send_again(
     done: str,
 ) -> HttpResponse | None:
     """Asks first when that costs money."""
-    refused = transitions.refusals(list(deliveries), replaying=act is actions.replay)
-    counts = Counter(deliveries.exclude(pk__in=refused).values_list("channel__kind", flat=True))
-    billed = [(KINDS[name], count) for name, count in counts.items() if KINDS[name].billed_by]
-    if "_confirmed" in request.POST or not billed:
+    if "_confirmed" in request.POST or not (billed := _billed_if_sent(deliveries, replaying=act is actions.replay)):
         act_on_each(request, act, deliveries, done)
         return None
     actor_of(request).require(Role.CONTRIBUTOR, deliveries, act.__name__)
@@ -59,6 +57,13 @@ def send_again(
         billed=billed,
         entered=entered_in(request),
     )
+
+
+def _billed_if_sent(deliveries: QuerySet[Delivery], *, replaying: bool) -> list[tuple[Kind, int]]:
+    costly = deliveries.filter(channel__kind__in=[name for name, kind in KINDS.items() if kind.billed_by])
+    refused = transitions.refusals(list(costly), replaying=replaying)
+    counts = Counter(costly.exclude(pk__in=refused).values_list("channel__kind", flat=True))
+    return [(KINDS[name], count) for name, count in counts.items()]
 
 
 class NamesDestination:
